@@ -3,7 +3,7 @@ import { TENANT_GRANTS } from '../lab/grants.ts';
 import { TenantLab } from '../lab/lab.ts';
 import { taintsOf, UNINITIALIZED_TAINT } from '../lab/objects.ts';
 import { eventually, inParallel } from '../lab/waits.ts';
-import { pause } from '../src/kube/timing.ts';
+import { pause } from '../src/lib/time.ts';
 import { PRODUCT, type Bench, type Metric, type Scenario } from './scenario.ts';
 
 const PAGE = 500;

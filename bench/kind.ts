@@ -3,12 +3,12 @@ import { apiServerOptions, StandInCluster } from '../lab/kind/stand-in-cluster.t
 import { TenantLab } from '../lab/lab.ts';
 import { addressesOf } from '../lab/objects.ts';
 import { eventually } from '../lab/waits.ts';
-import { haproxyConfig } from '../src/cloud/kind/proxies/haproxy.ts';
-import { CONFIG_PATH, mainProxy } from '../src/cloud/kind/proxies/specs.ts';
-import { OFFICIAL_IMAGES } from '../src/cloud/kind/settings.ts';
+import { haproxyConfig } from '../src/providers/kind/proxies/haproxy.ts';
+import { CONFIG_PATH, mainProxy } from '../src/providers/kind/proxies/specs.ts';
+import { OFFICIAL_IMAGES } from '../src/providers/kind/config.ts';
 import type { Service } from '../src/kube/objects.ts';
 import { SERVICES } from '../src/kube/resources.ts';
-import { pause } from '../src/kube/timing.ts';
+import { pause } from '../src/lib/time.ts';
 import { numbered } from './kubevirt/trial.ts';
 import { Observer } from './observer.ts';
 import { FLOOR, PRODUCT, type Bench, type Metric, type Scenario } from './scenario.ts';

@@ -8,7 +8,7 @@ import { chart } from './chart.ts';
 import { kindScenarios } from './kind.ts';
 import { cloudstackScenarios } from './cloudstack.ts';
 import { kubevirtScenarios } from './kubevirt.ts';
-import { operatorScenarios } from './operator.ts';
+import { operatorScenarios } from './commands.ts';
 import { Bench, type Row, type Scenario } from './scenario.ts';
 import { table } from './table.ts';
 

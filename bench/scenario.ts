@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { within } from '../src/kube/timing.ts';
+import { within } from '../src/lib/time.ts';
 
 /** One thing to measure. A cloud's file exports a list of these, and main.ts names that list. */
 export interface Scenario {

@@ -2,7 +2,7 @@ import { hasCode } from '../src/kube/api-error.ts';
 import type { KubeClient } from '../src/kube/client.ts';
 import type { Service } from '../src/kube/objects.ts';
 import { SERVICES } from '../src/kube/resources.ts';
-import { pause } from '../src/kube/timing.ts';
+import { pause } from '../src/lib/time.ts';
 import { WatchCache } from '../src/kube/watch-cache.ts';
 import { addressesOf } from './objects.ts';
 

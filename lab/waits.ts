@@ -1,4 +1,4 @@
-import { pause } from '../src/kube/timing.ts';
+import { pause } from '../src/lib/time.ts';
 
 const TIMEOUT_MS = 45_000;
 

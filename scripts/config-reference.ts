@@ -1,10 +1,10 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { format, resolveConfig } from 'prettier';
-import { describeFlags } from '../src/cli/flag-parser.ts';
-import { IGNORED_FLAGS, RUN_FLAGS } from '../src/cli/flags.ts';
-import { BOOKKEEPING, DENIED_BY_DEFAULT } from '../src/cloud/kubevirt/annotation-policy.ts';
-import { SCHEMA } from '../src/cloud/kubevirt/config.ts';
-import type { Block } from '../src/cloud/settings.ts';
+import { describeFlags } from '../src/cli/flags/parser.ts';
+import { IGNORED_FLAGS, RUN_FLAGS } from '../src/cli/flags/table.ts';
+import { BOOKKEEPING, DENIED_BY_DEFAULT } from '../src/providers/kubevirt/config/annotation-policy.ts';
+import { SCHEMA } from '../src/providers/kubevirt/config/config.ts';
+import type { Block } from '../src/lib/config-schema.ts';
 
 // Writes docs/configuration.md from the tables that the product reads. With --check, it fails if that would change it.
 

@@ -16,7 +16,7 @@ setMaxListeners(0);
 for (const signal of ['SIGTERM', 'SIGINT']) process.once(signal, () => stop.abort());
 
 const [, program = '', ...args] = process.argv;
-void import('./cli/cli.ts').then(async ({ cli }) => {
+void import('./commands/dispatch.ts').then(async ({ cli }) => {
   const code = await cli({ program: basename(program), args, env: process.env, signal: stop.signal });
   // A pipe takes its output in pieces, so the exit waits for the last one.
   process.stdout.write('', () => process.stderr.write('', () => process.exit(code)));

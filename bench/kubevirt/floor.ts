@@ -6,7 +6,7 @@ import { loadBalancerName } from '../../src/cloud/load-balancers.ts';
 import type { Api } from '../../src/kube/api.ts';
 import type { EndpointSlice, Service } from '../../src/kube/objects.ts';
 import { ENDPOINT_SLICES, SERVICES } from '../../src/kube/resources.ts';
-import { aborted } from '../../src/kube/timing.ts';
+import { aborted } from '../../src/lib/time.ts';
 import { Observer } from '../observer.ts';
 
 /**

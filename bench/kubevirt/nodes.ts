@@ -1,6 +1,6 @@
 import { connect } from '../../lab/api-server.ts';
 import { newService } from '../../lab/objects.ts';
-import { pause } from '../../src/kube/timing.ts';
+import { pause } from '../../src/lib/time.ts';
 import type { Bench, Metric } from '../scenario.ts';
 import { percentile } from '../statistics.ts';
 import { contenders, forLongTrials } from './contenders.ts';

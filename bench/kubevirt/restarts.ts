@@ -1,7 +1,7 @@
 import { randomInt } from 'node:crypto';
 import { isWrite } from '../../lab/audit-log.ts';
 import { loadBalancerName } from '../../src/cloud/load-balancers.ts';
-import { pause } from '../../src/kube/timing.ts';
+import { pause } from '../../src/lib/time.ts';
 import type { Bench, Metric } from '../scenario.ts';
 import { contenders } from './contenders.ts';
 import { addWorkers, join } from './fleet.ts';

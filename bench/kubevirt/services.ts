@@ -4,7 +4,7 @@ import { eventually, inParallel } from '../../lab/waits.ts';
 import { loadBalancerName } from '../../src/cloud/load-balancers.ts';
 import type { Service } from '../../src/kube/objects.ts';
 import { ENDPOINT_SLICES, SERVICES } from '../../src/kube/resources.ts';
-import { pause } from '../../src/kube/timing.ts';
+import { pause } from '../../src/lib/time.ts';
 import type { Observer } from '../observer.ts';
 import type { Bench, Metric } from '../scenario.ts';
 import { contenders, forLongTrials } from './contenders.ts';

@@ -7,7 +7,7 @@ import { addressesOf, type ServiceOptions } from '../../lab/objects.ts';
 import { inParallel } from '../../lab/waits.ts';
 import type { KubeObject, Service } from '../../src/kube/objects.ts';
 import { SERVICES } from '../../src/kube/resources.ts';
-import { pause } from '../../src/kube/timing.ts';
+import { pause } from '../../src/lib/time.ts';
 import { Observer, type Observed } from '../observer.ts';
 import type { Bench, Metric } from '../scenario.ts';
 import { contenders, PEER_TUNING, type Contender } from './contenders.ts';

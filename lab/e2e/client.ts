@@ -1,5 +1,5 @@
 import { isIPv6 } from 'node:net';
-import { pause } from '../../src/kube/timing.ts';
+import { pause } from '../../src/lib/time.ts';
 import type { Machine } from '../netns/machine.ts';
 import type { DualStack } from './network.ts';
 

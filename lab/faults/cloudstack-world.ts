@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
-import { JOURNAL_ANNOTATION } from '../../src/cloud/cloudstack/journal.ts';
+import { JOURNAL_ANNOTATION } from '../../src/providers/cloudstack/state/journal.ts';
 import { loadBalancerName } from '../../src/cloud/load-balancers.ts';
 import type { Service } from '../../src/kube/objects.ts';
 import { SERVICES } from '../../src/kube/resources.ts';
-import { pause } from '../../src/kube/timing.ts';
+import { pause } from '../../src/lib/time.ts';
 import { WatchCache } from '../../src/kube/watch-cache.ts';
 import type { Cloud, CloudOptions } from '../cloudstack/cloud.ts';
 import { CloudStackDouble, type Fault } from '../cloudstack/double.ts';

@@ -1,4 +1,4 @@
-import { pause } from '../../src/kube/timing.ts';
+import { pause } from '../../src/lib/time.ts';
 import type { Link } from './link.ts';
 import { WIRE_FAULTS } from './proxy.ts';
 import { Random } from './random.ts';

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { pause } from '../../src/kube/timing.ts';
+import { pause } from '../../src/lib/time.ts';
 import { messageOf } from '../../src/telemetry/log.ts';
 import { TENANT_GRANTS } from '../grants.ts';
 import type { LaunchOptions } from '../product.ts';

@@ -1,6 +1,6 @@
 import { chmodSync, copyFileSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { OFFICIAL_IMAGES } from '../../src/cloud/kind/settings.ts';
+import { OFFICIAL_IMAGES } from '../../src/providers/kind/config.ts';
 import { run } from '../processes.ts';
 
 /** A root file system as a tar archive, and the Dockerfile instructions that go with it. */

@@ -1,4 +1,4 @@
-import type { FlagTable } from './flag-parser.ts';
+import type { FlagTable } from './flags/parser.ts';
 
 /** All that the process was given. */
 export interface Invocation {

@@ -1,17 +1,17 @@
 import { existsSync } from 'node:fs';
 import { isIPv6 } from 'node:net';
-import { UsageError } from '../cloud/problems.ts';
+import { UsageError } from '../events/errors.ts';
 import type { ClusterName, Provider } from '../cloud/provider.ts';
 import { KubeClient } from '../kube/client.ts';
 import type { KubeconfigSource } from '../kube/kubeconfig.ts';
 import { isLabelValue } from '../kube/names.ts';
 import { secretKubeconfig, type SecretKey } from '../kube/secret-kubeconfig.ts';
-import { readText } from '../kube/text-files.ts';
+import { readText } from '../lib/text-files.ts';
 import { messageOf } from '../telemetry/log.ts';
 import type { Telemetry } from '../telemetry/telemetry.ts';
 import type { Invocation } from './command.ts';
-import type { Values } from './flag-parser.ts';
-import type { CONNECTION_FLAGS } from './flags.ts';
+import type { Values } from './flags/parser.ts';
+import type { CONNECTION_FLAGS } from './flags/table.ts';
 import { PROVIDER_BY_PROGRAM, PROVIDERS } from './providers.ts';
 
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';

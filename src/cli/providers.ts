@@ -4,9 +4,9 @@ type ProviderModule = { openProvider: (options: ProviderOptions) => Provider | P
 
 /** By `--cloud-provider`. Only the cloud in use is loaded. */
 export const PROVIDERS: Record<string, () => Promise<ProviderModule>> = {
-  kind: () => import('../cloud/kind/provider.ts'),
-  kubevirt: () => import('../cloud/kubevirt/provider.ts'),
-  'external-cloudstack': () => import('../cloud/cloudstack/provider.ts'),
+  kind: () => import('../providers/kind/provider.ts'),
+  kubevirt: () => import('../providers/kubevirt/provider.ts'),
+  'external-cloudstack': () => import('../providers/cloudstack/provider.ts'),
 };
 
 /** The Go providers' file names that imply a cloud. */

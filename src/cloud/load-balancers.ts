@@ -1,7 +1,7 @@
 import type { KubeClient } from '../kube/client.ts';
 import type { Ingress, Node, Service } from '../kube/objects.ts';
 import type { WatchCache } from '../kube/watch-cache.ts';
-import type { Notice } from './problems.ts';
+import type { Notice } from '../events/errors.ts';
 
 /** The load balancers of one tenant. */
 export interface LoadBalancers {

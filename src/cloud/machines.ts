@@ -1,5 +1,5 @@
 import type { Node, StringMap } from '../kube/objects.ts';
-import type { Notice } from './problems.ts';
+import type { Notice } from '../events/errors.ts';
 
 /** Names a Node's machine outright. */
 export const INSTANCE_ID_LABEL = 'node.kubernetes.io/instance-id';

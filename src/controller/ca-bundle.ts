@@ -2,7 +2,7 @@ import { X509Certificate } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import type { KubeClient } from '../kube/client.ts';
 import { WEBHOOK_CONFIGURATIONS } from '../kube/resources.ts';
-import { readText } from '../kube/text-files.ts';
+import { readText } from '../lib/text-files.ts';
 import { Queue, type Result } from './queue.ts';
 
 export interface CaBundleSettings {

@@ -1,7 +1,7 @@
 import type { Cloud } from '../cloud/provider.ts';
 import type { KubeClient } from '../kube/client.ts';
 import type { Node, Service } from '../kube/objects.ts';
-import type { Recorder } from '../kube/recorder.ts';
+import type { Recorder } from '../events/recorder.ts';
 import type { WatchCache } from '../kube/watch-cache.ts';
 
 export interface ControllerSettings {

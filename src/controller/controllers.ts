@@ -1,13 +1,13 @@
 import type { Cloud } from '../cloud/provider.ts';
-import { nodeCache, serviceCache } from '../cloud/tenant-caches.ts';
+import { nodeCache, serviceCache } from './caches.ts';
 import type { KubeClient } from '../kube/client.ts';
 import type { Election, Term } from '../kube/election.ts';
-import { Recorder } from '../kube/recorder.ts';
-import { aborted, pause } from '../kube/timing.ts';
+import { Recorder } from '../events/recorder.ts';
+import { aborted, pause } from '../lib/time.ts';
 import { keepCaBundle, type CaBundleSettings } from './ca-bundle.ts';
 import type { Context, ControllerSettings } from './context.ts';
-import { NodeController } from './nodes.ts';
-import { ServiceController } from './services.ts';
+import { NodeController } from './nodes/controller.ts';
+import { ServiceController } from './services/controller.ts';
 
 export interface ControllerOptions {
   client: KubeClient;

@@ -1,5 +1,5 @@
 import { hasCode } from '../kube/api-error.ts';
-import { aborted, backoff } from '../kube/timing.ts';
+import { aborted, backoff } from '../lib/time.ts';
 import { messageOf } from '../telemetry/log.ts';
 import type { Telemetry } from '../telemetry/telemetry.ts';
 

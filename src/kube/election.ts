@@ -4,7 +4,7 @@ import type { Api } from './api.ts';
 import type { KubeClient } from './client.ts';
 import type { Lease } from './objects.ts';
 import { LEASES } from './resources.ts';
-import { pause } from './timing.ts';
+import { pause } from '../lib/time.ts';
 
 export interface ElectionOptions {
   namespace: string;

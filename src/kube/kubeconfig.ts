@@ -6,8 +6,8 @@ import { urlToHttpOptions } from 'node:url';
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import * as z from 'zod/mini';
 import { messageOf, type Logger } from '../telemetry/log.ts';
-import { parseYaml, readText } from './text-files.ts';
-import { within } from './timing.ts';
+import { parseYaml, readText } from '../lib/text-files.ts';
+import { within } from '../lib/time.ts';
 
 export type KubeconfigSource = ({ file: string } | { text: string }) & {
   /** Replaces the kubeconfig's server. */

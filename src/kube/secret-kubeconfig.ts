@@ -4,7 +4,7 @@ import type { KubeClient } from './client.ts';
 import type { KubeconfigSource } from './kubeconfig.ts';
 import type { Stored } from './objects.ts';
 import type { Resource } from './resources.ts';
-import { every } from './timing.ts';
+import { every } from '../lib/time.ts';
 
 export const SECRETS: Resource<Stored<V1Secret>> = { group: '', version: 'v1', plural: 'secrets' };
 

@@ -4,7 +4,7 @@ import { messageOf } from '../telemetry/log.ts';
 import type { Metrics } from '../telemetry/metrics.ts';
 import { ApiError } from './api-error.ts';
 import type { Endpoint, Kubeconfig } from './kubeconfig.ts';
-import { pause } from './timing.ts';
+import { pause } from '../lib/time.ts';
 
 export interface Call {
   method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';

@@ -2,10 +2,10 @@ import { messageOf } from '../telemetry/log.ts';
 import { ApiError, hasCode } from './api-error.ts';
 import type { Api, Query, WatchEvent } from './api.ts';
 import type { KubeClient } from './client.ts';
-import { Multimap } from './multimap.ts';
+import { Multimap } from '../lib/multimap.ts';
 import { keyOf, type KubeObject } from './objects.ts';
 import type { Resource } from './resources.ts';
-import { aborted, backoff, pause } from './timing.ts';
+import { aborted, backoff, pause } from '../lib/time.ts';
 
 export interface CacheOptions<Raw, Kept> {
   client: KubeClient;

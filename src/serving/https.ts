@@ -5,7 +5,7 @@ import type { RequestListener, ServerOptions } from 'node:http';
 import { createServer, type Server } from 'node:https';
 import type { Duplex } from 'node:stream';
 import type { SecureVersion } from 'node:tls';
-import { pause } from '../kube/timing.ts';
+import { pause } from '../lib/time.ts';
 import { messageOf } from '../telemetry/log.ts';
 import type { Telemetry } from '../telemetry/telemetry.ts';
 

@@ -1,5 +1,5 @@
 import * as z from 'zod/mini';
-import { within } from '../kube/timing.ts';
+import { within } from '../lib/time.ts';
 import { messageOf } from '../telemetry/log.ts';
 import type { Telemetry } from '../telemetry/telemetry.ts';
 import { encodePatch, type Operation } from './patch.ts';

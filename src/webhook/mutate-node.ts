@@ -1,4 +1,4 @@
-import { hasTaint, planNode, UNINITIALIZED_TAINT } from '../cloud/node-plan.ts';
+import { hasTaint, planNode, UNINITIALIZED_TAINT } from '../plans/node.ts';
 import type { Cloud } from '../cloud/provider.ts';
 import type { AdmissionRequest, Mutation } from './admission.ts';
 import { setEntries } from './patch.ts';

@@ -1,5 +1,5 @@
 import type { Cloud } from '../cloud/provider.ts';
-import { planClaim, wantsLoadBalancer } from '../cloud/service-claim.ts';
+import { planClaim, wantsLoadBalancer } from '../plans/service-claim.ts';
 import type { AdmissionRequest, Mutation } from './admission.ts';
 import { setEntries } from './patch.ts';
 import { isService } from './shapes.ts';

@@ -9,7 +9,7 @@ import { CLEANUP_FINALIZER } from '../../lab/objects.ts';
 import { BUNDLE } from '../../lab/product.ts';
 import { useTenantLab } from '../../lab/vitest.ts';
 import { consistently, eventually } from '../../lab/waits.ts';
-import { EXCLUDE_LABEL } from '../../src/cloud/backends.ts';
+import { EXCLUDE_LABEL } from '../../src/plans/backends.ts';
 
 const lab = await useTenantLab();
 const { tenant } = lab;

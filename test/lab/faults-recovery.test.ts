@@ -5,9 +5,9 @@ import { INFRA_GRANTS, TENANT_GRANTS } from '../../lab/grants.ts';
 import { addressesOf, taintsOf, UNINITIALIZED_TAINT } from '../../lab/objects.ts';
 import { useLab } from '../../lab/vitest.ts';
 import { consistently, eventually } from '../../lab/waits.ts';
-import { readyCondition } from '../../src/cloud/service-status.ts';
+import { readyCondition } from '../../src/plans/service-status.ts';
 import { LEASES } from '../../src/kube/resources.ts';
-import { pause } from '../../src/kube/timing.ts';
+import { pause } from '../../src/lib/time.ts';
 
 const lab = await useLab();
 const { tenant, infra } = lab;

@@ -8,7 +8,7 @@ import { consistently, eventually } from '../../lab/waits.ts';
 import type { KubeObject } from '../../src/kube/objects.ts';
 import type { Resource } from '../../src/kube/resources.ts';
 import { SECRETS } from '../../src/kube/secret-kubeconfig.ts';
-import { infraOnly, operatorCommands, strayMirror } from '../support/operator.ts';
+import { infraOnly, operatorCommands, strayMirror } from '../support/commands.ts';
 import { serviceWaits } from '../support/services.ts';
 
 const lab = await useLab();

@@ -1,8 +1,8 @@
 import { afterAll, expect, test } from 'vitest';
 import { Product } from '../../lab/product.ts';
 import { Workspace } from '../../lab/workspace.ts';
-import { parseFlags } from '../../src/cli/flag-parser.ts';
-import { IGNORED_FLAGS, RUN_FLAGS } from '../../src/cli/flags.ts';
+import { parseFlags } from '../../src/cli/flags/parser.ts';
+import { IGNORED_FLAGS, RUN_FLAGS } from '../../src/cli/flags/table.ts';
 
 const files = new Workspace();
 afterAll(() => files.remove());

@@ -3,11 +3,11 @@ import { createServer } from 'node:http';
 import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
 import { Authority } from '../../../lab/pki.ts';
-import { Api } from '../../../src/cloud/cloudstack/api.ts';
-import { parseConfig } from '../../../src/cloud/cloudstack/config.ts';
-import { Connection } from '../../../src/cloud/cloudstack/connection.ts';
-import { featuresOf, readFeatures } from '../../../src/cloud/cloudstack/features.ts';
-import { MEMBERS, VMS } from '../../../src/cloud/cloudstack/resources.ts';
+import { Api } from '../../../src/providers/cloudstack/client/api.ts';
+import { parseConfig } from '../../../src/providers/cloudstack/config/config.ts';
+import { Connection } from '../../../src/providers/cloudstack/client/connection.ts';
+import { featuresOf, readFeatures } from '../../../src/providers/cloudstack/client/features.ts';
+import { MEMBERS, VMS } from '../../../src/providers/cloudstack/client/resources.ts';
 import { createMetrics } from '../../../src/telemetry/metrics.ts';
 import { startDouble } from './rig.ts';
 

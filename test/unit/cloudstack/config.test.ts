@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { parseConfig } from '../../../src/cloud/cloudstack/config.ts';
+import { parseConfig } from '../../../src/providers/cloudstack/config/config.ts';
 
 const PLAIN = '[Global]\napi-url = https://cloud.example.com/client/api\napi-key = KEY\nsecret-key = SECRET\n';
 

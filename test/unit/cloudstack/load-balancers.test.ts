@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { provisionAs } from '../../../lab/cloudstack/go-providers.ts';
 import { eventually } from '../../../lab/waits.ts';
-import { EXCLUDE_LABEL } from '../../../src/cloud/backends.ts';
+import { EXCLUDE_LABEL } from '../../../src/plans/backends.ts';
 import { loadBalancerName } from '../../../src/cloud/load-balancers.ts';
 import { ANNOTATION, BRANCH, NOTHING, OFFICE, Rig, serviceOf, STRANGER, WORKERS } from './rig.ts';
 

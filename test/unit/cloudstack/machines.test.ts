@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { expect, test } from 'vitest';
 import { newNode } from '../../../lab/objects.ts';
 import { eventually } from '../../../lab/waits.ts';
-import { machineOf, vmIdOf } from '../../../src/cloud/cloudstack/vm.ts';
+import { machineOf, vmIdOf } from '../../../src/providers/cloudstack/machines/vm.ts';
 import { Rig } from './rig.ts';
 
 const ID = '0c7c3f5e-8f0d-4b5a-9a53-2f1f4d3c9b10';

@@ -1,15 +1,15 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { isWithin } from '../../../src/cloud/addresses.ts';
-import { isAclRefusal } from '../../../src/cloud/cloudstack/acl.ts';
-import { CloudStackError } from '../../../src/cloud/cloudstack/cloudstack-error.ts';
-import { featuresOf } from '../../../src/cloud/cloudstack/features.ts';
-import { intentOf, review } from '../../../src/cloud/cloudstack/intent.ts';
-import { loadBalancerOf, stampOf, tagsOf } from '../../../src/cloud/cloudstack/ownership.ts';
-import { answersClaim, planParting } from '../../../src/cloud/cloudstack/plan-address.ts';
-import { planFirewall } from '../../../src/cloud/cloudstack/plan-firewall.ts';
-import { planRules } from '../../../src/cloud/cloudstack/plan-rules.ts';
-import { EVERYONE, intersection, rangesOf } from '../../../src/cloud/cloudstack/ranges.ts';
+import { isWithin } from '../../../src/lib/ip.ts';
+import { isAclRefusal } from '../../../src/providers/cloudstack/firewall/acl.ts';
+import { CloudStackError } from '../../../src/providers/cloudstack/client/errors.ts';
+import { featuresOf } from '../../../src/providers/cloudstack/client/features.ts';
+import { intentOf, review } from '../../../src/providers/cloudstack/load-balancers/desired.ts';
+import { loadBalancerOf, stampOf, tagsOf } from '../../../src/providers/cloudstack/state/ownership.ts';
+import { answersClaim, planParting } from '../../../src/providers/cloudstack/addresses/plan.ts';
+import { planFirewall } from '../../../src/providers/cloudstack/firewall/plan.ts';
+import { planRules } from '../../../src/providers/cloudstack/rules/plan.ts';
+import { EVERYONE, intersection, rangesOf } from '../../../src/providers/cloudstack/client/ranges.ts';
 import { ANNOTATION, serviceOf } from './rig.ts';
 
 const NAME = `a${'0'.repeat(31)}`;

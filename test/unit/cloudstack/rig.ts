@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { onTestFinished } from 'vitest';
 import { CloudStackDouble, type DoubleOptions } from '../../../lab/cloudstack/double.ts';
 import { newNode, newService, type NodeOptions, type ServiceOptions } from '../../../lab/objects.ts';
-import { openProvider } from '../../../src/cloud/cloudstack/provider.ts';
+import { openProvider } from '../../../src/providers/cloudstack/provider.ts';
 import { loadBalancerName } from '../../../src/cloud/load-balancers.ts';
 import { createLogger } from '../../../src/telemetry/log.ts';
 import { createMetrics } from '../../../src/telemetry/metrics.ts';

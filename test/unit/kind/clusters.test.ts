@@ -1,10 +1,10 @@
 import { describe, expect, test } from 'vitest';
-import { accessOf } from '../../../src/cloud/kind/cluster-access.ts';
-import { parseListing, type Container } from '../../../src/cloud/kind/engine/containers.ts';
-import { machineOf } from '../../../src/cloud/kind/machines.ts';
-import { networkOf, parseProviderID } from '../../../src/cloud/kind/node-containers.ts';
-import { hasOutlivedCluster } from '../../../src/cloud/kind/proxies/ownership.ts';
-import { imagesOf, OFFICIAL_IMAGES } from '../../../src/cloud/kind/settings.ts';
+import { accessOf } from '../../../src/providers/kind/discovery/cluster-access.ts';
+import { parseListing, type Container } from '../../../src/providers/kind/engine/containers.ts';
+import { machineOf } from '../../../src/providers/kind/machines/machines.ts';
+import { networkOf, parseProviderID } from '../../../src/providers/kind/machines/node-containers.ts';
+import { hasOutlivedCluster } from '../../../src/providers/kind/proxies/ownership.ts';
+import { imagesOf, OFFICIAL_IMAGES } from '../../../src/providers/kind/config.ts';
 
 const container = (fields: Partial<Container> = {}): Container => ({
   id: '0123456789abcdef',

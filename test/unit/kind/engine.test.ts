@@ -10,9 +10,9 @@ import fc from 'fast-check';
 import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
 import { Authority } from '../../../lab/pki.ts';
 import { Workspace } from '../../../lab/workspace.ts';
-import { Connection, negotiate } from '../../../src/cloud/kind/engine/connection.ts';
-import { endpointsOf } from '../../../src/cloud/kind/engine/endpoints.ts';
-import { packFile, unpackFile } from '../../../src/cloud/kind/engine/tar.ts';
+import { Connection, negotiate } from '../../../src/providers/kind/engine/connection.ts';
+import { endpointsOf } from '../../../src/providers/kind/engine/endpoints.ts';
+import { packFile, unpackFile } from '../../../src/providers/kind/engine/tar.ts';
 
 const files = new Workspace();
 afterAll(() => files.remove());

@@ -1,13 +1,13 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { newService, type ServiceOptions } from '../../../lab/objects.ts';
-import { addressChoices } from '../../../src/cloud/kind/convergence.ts';
-import { checkedIn, haproxyConfig, healthIn } from '../../../src/cloud/kind/proxies/haproxy.ts';
-import { nginxConfig } from '../../../src/cloud/kind/proxies/nginx.ts';
-import { publisherRouting } from '../../../src/cloud/kind/proxies/published-ports.ts';
-import { review, routingOf } from '../../../src/cloud/kind/proxies/routing.ts';
-import { mainProxy, publisher, udpProxy } from '../../../src/cloud/kind/proxies/specs.ts';
-import { OFFICIAL_IMAGES } from '../../../src/cloud/kind/settings.ts';
+import { addressChoices } from '../../../src/providers/kind/load-balancers/convergence.ts';
+import { checkedIn, haproxyConfig, healthIn } from '../../../src/providers/kind/proxies/haproxy.ts';
+import { nginxConfig } from '../../../src/providers/kind/proxies/nginx.ts';
+import { publisherRouting } from '../../../src/providers/kind/proxies/published-ports.ts';
+import { review, routingOf } from '../../../src/providers/kind/proxies/routing.ts';
+import { mainProxy, publisher, udpProxy } from '../../../src/providers/kind/proxies/specs.ts';
+import { OFFICIAL_IMAGES } from '../../../src/providers/kind/config.ts';
 import type { Service } from '../../../src/kube/objects.ts';
 
 const TCP = { protocol: 'TCP', port: 80, nodePort: 30_080 } as const;

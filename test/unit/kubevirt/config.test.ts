@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { annotationPolicy } from '../../../src/cloud/kubevirt/annotation-policy.ts';
-import { parseConfig } from '../../../src/cloud/kubevirt/config.ts';
+import { annotationPolicy } from '../../../src/providers/kubevirt/config/annotation-policy.ts';
+import { parseConfig } from '../../../src/providers/kubevirt/config/config.ts';
 
 function read(text) {
   const warnings: string[] = [];

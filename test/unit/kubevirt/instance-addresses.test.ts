@@ -1,5 +1,9 @@
 import { expect, test } from 'vitest';
-import { endpointAddresses, nodeAddresses, reportedAddresses } from '../../../src/cloud/kubevirt/instance-addresses.ts';
+import {
+  endpointAddresses,
+  nodeAddresses,
+  reportedAddresses,
+} from '../../../src/providers/kubevirt/infra/addresses.ts';
 
 const EUI_64 = '2001:db8::5054:ff:fe12:3456';
 const SRIOV = { name: 'sriov1', multus: { networkName: 'fast' } };

@@ -1,11 +1,11 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { BASELINE_ANNOTATION } from '../../../src/cloud/kubevirt/baseline.ts';
-import { parseConfig } from '../../../src/cloud/kubevirt/config.ts';
-import { planMirror } from '../../../src/cloud/kubevirt/mirror-plan.ts';
-import { MANAGED_ANNOTATION, newMirror, TENANT_LABEL } from '../../../src/cloud/kubevirt/mirror.ts';
-import { scopeOf } from '../../../src/cloud/kubevirt/scope.ts';
-import { SOURCE_RANGES_ANNOTATION } from '../../../src/cloud/source-ranges.ts';
+import { BASELINE_ANNOTATION } from '../../../src/providers/kubevirt/mirrors/adoption.ts';
+import { parseConfig } from '../../../src/providers/kubevirt/config/config.ts';
+import { planMirror } from '../../../src/providers/kubevirt/mirrors/plan.ts';
+import { MANAGED_ANNOTATION, newMirror, TENANT_LABEL } from '../../../src/providers/kubevirt/mirrors/desired.ts';
+import { scopeOf } from '../../../src/providers/kubevirt/config/scope.ts';
+import { SOURCE_RANGES_ANNOTATION } from '../../../src/plans/source-ranges.ts';
 import { telemetry } from './admitted.ts';
 import { forAll, mapOf, maybe, mergePatch, wire } from './seeded.ts';
 

@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { CLUSTER_NAMESPACE_ANNOTATION } from '../../../src/cloud/machines.ts';
-import { PROVIDED_IP_ANNOTATION } from '../../../src/cloud/node-addresses.ts';
-import { planNode, SHUTDOWN_TAINT, UNINITIALIZED_TAINT } from '../../../src/cloud/node-plan.ts';
-import { trimNode } from '../../../src/cloud/tenant-caches.ts';
+import { PROVIDED_IP_ANNOTATION } from '../../../src/plans/node-addresses.ts';
+import { planNode, SHUTDOWN_TAINT, UNINITIALIZED_TAINT } from '../../../src/plans/node.ts';
+import { trimNode } from '../../../src/controller/caches.ts';
 import { mutateNode } from '../../../src/webhook/mutate-node.ts';
 import { admitted } from './admitted.ts';
 import { forAll, mapOf, maybe, mergePatch, wire } from './seeded.ts';

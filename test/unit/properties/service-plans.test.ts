@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { CLEANUP_FINALIZER, needsRelease, planClaim, wantsLoadBalancer } from '../../../src/cloud/service-claim.ts';
-import { otherConditions, planStatus, READY_CONDITION, readyCondition } from '../../../src/cloud/service-status.ts';
+import { CLEANUP_FINALIZER, needsRelease, planClaim, wantsLoadBalancer } from '../../../src/plans/service-claim.ts';
+import { otherConditions, planStatus, READY_CONDITION, readyCondition } from '../../../src/plans/service-status.ts';
 import { mutateService } from '../../../src/webhook/mutate-service.ts';
 import { admitted } from './admitted.ts';
 import { forAll, mapOf, maybe, mergePatch, wire } from './seeded.ts';

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { planSlices } from '../../../src/cloud/kubevirt/slice-plan.ts';
+import { planSlices } from '../../../src/providers/kubevirt/routes/slice-plan.ts';
 import { forAll, maybe, wire } from './seeded.ts';
 
 /** Runs of VMs, so that a few choices fill several slices. */

@@ -7,7 +7,7 @@ import { Authority } from '../../../lab/pki.ts';
 import { eventually } from '../../../lab/waits.ts';
 import { KubeClient } from '../../../src/kube/client.ts';
 import { NODES } from '../../../src/kube/resources.ts';
-import { pause } from '../../../src/kube/timing.ts';
+import { pause } from '../../../src/lib/time.ts';
 import { WatchCache } from '../../../src/kube/watch-cache.ts';
 import { telemetry } from './admitted.ts';
 import { forAll } from './seeded.ts';

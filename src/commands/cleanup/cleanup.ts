@@ -1,0 +1,166 @@
+import * as z from 'zod/mini';
+import { counted } from '../../checks/api-server.ts';
+import { loadBalancerName, type Provisioned } from '../../cloud/load-balancers.ts';
+import { UsageError } from '../../events/errors.ts';
+import type { Cloud, Removable } from '../../cloud/provider.ts';
+import type { KubeClient } from '../../kube/client.ts';
+import { keyOf } from '../../kube/objects.ts';
+import { messageOf } from '../../telemetry/log.ts';
+import type { Progress } from '../report/progress.ts';
+import { removeAll, type Target } from './removal.ts';
+import { listServices } from '../report/read-tenant.ts';
+
+export interface CleanupOptions {
+  /** Without it, nothing is deleted. */
+  yes: boolean;
+  tenantID?: string;
+  includeUnstamped: boolean;
+  includeMachines: boolean;
+  timeoutMs: number;
+}
+
+export interface Entry {
+  description: string;
+  /** The Service that it was made for. */
+  service?: string;
+  addresses?: string[];
+  tenantID?: string;
+  state: 'to remove' | 'kept' | 'removed' | 'not removed';
+  /** Why it is kept, or why it is still there. */
+  reason?: string;
+}
+
+export interface Cleanup {
+  provider: string;
+  scope: string;
+  objects: Entry[];
+  /** Why nothing may be removed as asked. */
+  refusal?: string;
+}
+
+const PROBE_MS = 10_000;
+const Silence = z.object({
+  cause: z.object({
+    code: z.enum(['ECONNREFUSED', 'EHOSTUNREACH', 'ENETUNREACH', 'ENOTFOUND', 'ETIMEDOUT', 'ABORT_ERR']),
+  }),
+});
+
+/** An object as it was listed, with what would be done to it. */
+type Candidate = Target & { entry: Entry };
+
+/** Lists what stands under a cluster's name and, with `yes`, removes it. `tenant` is only asked whether it is still there. */
+export async function cleanUp(
+  { cloud, tenant }: { cloud: Cloud; tenant: KubeClient | undefined },
+  options: CleanupOptions,
+  progress: Progress,
+  signal: AbortSignal,
+): Promise<Cleanup> {
+  const parts = options.includeMachines ? machineParts(cloud) : [];
+  if (!cloud.loadBalancers && !options.includeMachines) {
+    throw new UsageError(['--cloud-config: it turns load balancers off, so they cannot be listed']);
+  }
+  progress('Listing');
+  const listBalancers = async (): Promise<Provisioned[]> => (await cloud.loadBalancers?.list()) ?? [];
+  const [balancers, partListings] = await Promise.all([
+    listBalancers(),
+    Promise.all(
+      parts.map(async (list) => ({
+        first: (await list()).map(machinePart),
+        again: async () => (await list()).map(machinePart),
+      })),
+    ),
+  ]);
+  // After the infra, so that the Service of every load balancer listed above is seen.
+  progress('Asking whether the tenant is gone');
+  const inUse = tenant && (await usedBy(tenant));
+  const judge = (all: Provisioned[]): Candidate[] => all.map((one) => balancer(one, whyKept(one, inUse, options)));
+  const listings = [{ first: judge(balancers), again: async () => judge(await listBalancers()) }, ...partListings];
+  const candidates = listings.flatMap(({ first }) => first);
+  const objects = candidates.map(({ entry }) => entry);
+  const report = { provider: cloud.name, scope: cloud.scope, objects };
+  const refusal = refusalOf(objects, inUse, options);
+  if (refusal) return { ...report, objects: objects.map((entry) => ({ ...entry, state: 'kept' })), refusal };
+  if (!options.yes) return report;
+
+  const isChosen = ({ entry }: Candidate): boolean => entry.state === 'to remove';
+  const chosen = listings.map(({ first, again }) => ({
+    first: first.filter(isChosen),
+    again: async () => (await again()).filter(isChosen),
+  }));
+  const left = await removeAll(chosen, options.timeoutMs, progress, signal);
+  for (const { key, entry } of candidates.filter(isChosen)) {
+    entry.reason = left.get(key);
+    entry.state = entry.reason ? 'not removed' : 'removed';
+  }
+  return report;
+}
+
+function balancer(provisioned: Provisioned, reason: string | undefined): Candidate {
+  const { name, description, service, addresses, tenant: tenantID } = provisioned;
+  const state = reason ? 'kept' : 'to remove';
+  const entry: Entry = { description, service: service && keyOf(service), addresses, tenantID, state, reason };
+  return { key: name, remove: () => provisioned.remove(), entry };
+}
+
+function machinePart({ description, remove }: Removable): Candidate {
+  return { key: description, remove, entry: { description, state: 'to remove' } };
+}
+
+function machineParts(cloud: Cloud): (() => Promise<Removable[]>)[] {
+  if (!cloud.machineParts) throw new UsageError([`--include-machines: ${cloud.name} does not remove machines`]);
+  return cloud.machineParts();
+}
+
+/** The load balancers that a living tenant uses, or undefined when it is gone. It throws when that cannot be told. */
+async function usedBy(tenant: KubeClient): Promise<Set<string> | undefined> {
+  try {
+    if (await isGone(tenant)) return undefined;
+    const { services } = await listServices(tenant);
+    return new Set(services.filter(({ metadata }) => !metadata.deletionTimestamp).map(loadBalancerName));
+  } catch (cause) {
+    const problem = `the tenant may still be there, and cannot be asked what it uses: ${messageOf(cause)}`;
+    throw new Error(`${problem}. If it is gone, leave out --kubeconfig.`, { cause });
+  }
+}
+
+/** Only silence means gone. An expired credential or an unknown authority says that something is there. */
+async function isGone({ kubeconfig, transport, telemetry }: KubeClient): Promise<boolean> {
+  // First, so that a slow credential plugin is not taken for a silent server.
+  await kubeconfig.endpoint();
+  try {
+    await transport.send({ method: 'GET', path: '/version', signal: AbortSignal.timeout(PROBE_MS) });
+    return false;
+  } catch (error) {
+    if (!Silence.safeParse(error).success) throw error;
+    telemetry.log.warn(`The tenant is taken to be gone: ${messageOf(error)}`);
+    return true;
+  }
+}
+
+function whyKept(
+  { name, tenant }: Provisioned,
+  inUse: Set<string> | undefined,
+  options: CleanupOptions,
+): string | undefined {
+  if (inUse?.has(name)) return 'The tenant still answers, and has its Service. Delete the Service there.';
+  if (tenant === undefined) {
+    return options.includeUnstamped
+      ? undefined
+      : 'A Go provider made it, so it may belong to another cluster of this name. If not, add --include-unstamped.';
+  }
+  return options.tenantID && tenant !== options.tenantID ? 'It has another tenant ID than --tenant-id.' : undefined;
+}
+
+function refusalOf(objects: Entry[], inUse: Set<string> | undefined, options: CleanupOptions): string | undefined {
+  if (inUse && options.includeMachines) {
+    return 'The tenant still answers. To destroy its machines all the same, leave out --kubeconfig.';
+  }
+  const counts = new Map<string, number>();
+  for (const { tenantID } of objects) if (tenantID !== undefined) counts.set(tenantID, (counts.get(tenantID) ?? 0) + 1);
+  if (counts.size < 2 || options.tenantID) return undefined;
+  const tenants = [...counts].map(([id, count]) => `${id} (${counted(count, 'load balancer')})`).join(', ');
+  return (
+    `This name covers ${counts.size} tenants: ${tenants}. Choose the one that is gone with --tenant-id. ` +
+    "A living cluster's ID is the UID of its Service default/kubernetes."
+  );
+}

@@ -1,0 +1,27 @@
+import { counted } from '../../checks/api-server.ts';
+import type { Finding } from '../../cloud/provider.ts';
+import { firstFew, paragraphs, printable, wrap } from '../report/layout.ts';
+
+const RESULTS = { ok: 'ok', warning: 'WARNING', failed: 'FAILED' };
+/** A longer name, such as one that holds a Service's, gets a line to itself. */
+const MAX_CHECK_WIDTH = 26;
+
+export function doctorText(findings: Finding[], width: number): string {
+  const checkWidth = findings.reduce(
+    (widest, { check }) => (check.length > MAX_CHECK_WIDTH ? widest : Math.max(widest, check.length)),
+    5,
+  );
+  const lead = (result: string, check: string): string =>
+    `${result.padEnd(7)}  ${printable(check).padEnd(checkWidth)}  `;
+  const indent = lead('', '');
+  const rows = findings.flatMap(({ check, result, detail, items = [], fix }) => [
+    ...(check.length > checkWidth
+      ? [lead(RESULTS[result], check).trimEnd(), wrap(indent, detail, width)]
+      : [wrap(lead(RESULTS[result], check), detail, width)]),
+    ...firstFew(items).map((item) => wrap(`${indent}- `, item, width)),
+    ...(fix ? [wrap(`${indent}Fix: `, fix, width)] : []),
+  ]);
+  const count = (wanted: Finding['result']): number => findings.filter(({ result }) => result === wanted).length;
+  const summary = `${count('ok')} ok, ${counted(count('warning'), 'warning')}, ${count('failed')} failed.`;
+  return paragraphs([`${lead('RESULT', 'CHECK')}DETAIL`, ...rows].join('\n'), summary);
+}

@@ -1,0 +1,39 @@
+import type { LoadBalancers } from '../../cloud/load-balancers.ts';
+import type { Notice } from '../../events/errors.ts';
+import { wantsLoadBalancer } from '../../plans/service-claim.ts';
+import { ingressOf, readyCondition } from '../../plans/service-status.ts';
+import type { Service } from '../../kube/objects.ts';
+
+export interface ServiceState {
+  state: 'ready' | 'pending' | 'deleting' | 'ignored';
+  /** Why it is not ready, or what is wrong though it is. */
+  notice?: Notice;
+}
+
+/** What a LoadBalancer Service says of itself. The controller keeps the reason for every wait in its condition. */
+export function stateOf(service: Service, loadBalancers: LoadBalancers | undefined): ServiceState {
+  if (!loadBalancers) return { state: 'ignored', notice: TURNED_OFF };
+  if (service.metadata.deletionTimestamp) return { state: 'deleting', notice: DELETING };
+  if (!wantsLoadBalancer(service, loadBalancers)) return { state: 'ignored', notice: OTHER_CLASS };
+  const condition = readyCondition(service);
+  const notice = condition && { reason: condition.reason, message: condition.message };
+  if (ingressOf(service).length === 0) return { state: 'pending', notice: notice ?? NOT_SEEN };
+  return { state: 'ready', notice: notice?.reason === 'Provisioned' ? undefined : notice };
+}
+
+const TURNED_OFF: Notice = { reason: 'TurnedOff', message: 'The cloud config turns load balancers off.' };
+
+const OTHER_CLASS: Notice = {
+  reason: 'OtherClass',
+  message: "Its loadBalancerClass is not one of this provider's, so it is left to another controller.",
+};
+
+const DELETING: Notice = {
+  reason: 'Deleting',
+  message: 'It goes once its load balancer is removed. If it stays, see its Events and that the controller runs.',
+};
+
+const NOT_SEEN: Notice = {
+  reason: 'NotSeen',
+  message: 'No underkube controller has reported on it. Check that one runs and holds the Lease.',
+};

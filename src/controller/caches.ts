@@ -1,0 +1,65 @@
+import type { KubeClient } from '../kube/client.ts';
+import { trimMetadata, type Node, type Service, type StringMap } from '../kube/objects.ts';
+import { NODES, SERVICES } from '../kube/resources.ts';
+import { WatchCache } from '../kube/watch-cache.ts';
+import { EXCLUDE_LABEL } from '../plans/backends.ts';
+import { loadBalancerName } from '../cloud/load-balancers.ts';
+import { CLUSTER_NAMESPACE_ANNOTATION, INSTANCE_ID_LABEL, type Machines } from '../cloud/machines.ts';
+import { addressWriters, PROVIDED_IP_ANNOTATION } from '../plans/node-addresses.ts';
+import { isReady, MACHINE_LABELS } from '../plans/node.ts';
+import { needsRelease, PROVIDER_ANNOTATION } from '../plans/service-claim.ts';
+
+/** The Service whose UID is the tenant's identity. */
+export const IDENTITY_SERVICE = 'default/kubernetes';
+
+const NODE_LABELS = [...Object.values(MACHINE_LABELS).flat(), INSTANCE_ID_LABEL, EXCLUDE_LABEL];
+const NODE_ANNOTATIONS = [PROVIDED_IP_ANNOTATION, PROVIDER_ANNOTATION, CLUSTER_NAMESPACE_ANNOTATION];
+const READY = [{ type: 'Ready', status: 'True' }];
+
+/** Every Node, indexed by the terms of its machine. */
+export function nodeCache(client: KubeClient, machines: Machines | undefined): WatchCache<Node> {
+  return new WatchCache({
+    client,
+    resource: NODES,
+    query: { smallPages: true },
+    trim: trimNode,
+    index: (node) => machines?.termsOf(node) ?? [],
+  });
+}
+
+/** The Services that have or had a load balancer, indexed by its name, and the identity Service. */
+export function serviceCache(client: KubeClient): WatchCache<Service> {
+  return new WatchCache({ client, resource: SERVICES, trim: trimService, index: (one) => [loadBalancerName(one)] });
+}
+
+/** About a twentieth of a real Node. Plans that read another field must add it here. */
+export function trimNode(node: Node): Node {
+  const { name, uid, resourceVersion, deletionTimestamp, labels, annotations } = node.metadata;
+  const writers = addressWriters(node);
+  return {
+    metadata: {
+      name,
+      uid,
+      resourceVersion,
+      deletionTimestamp,
+      labels: pick(labels, NODE_LABELS),
+      annotations: pick(annotations, NODE_ANNOTATIONS),
+      managedFields: writers.length > 0 ? writers : undefined,
+    },
+    spec: { providerID: node.spec?.providerID, taints: node.spec?.taints },
+    status: { addresses: node.status?.addresses, conditions: isReady(node) ? READY : undefined },
+  };
+}
+
+function trimService(service: Service): Service | undefined {
+  const { metadata, spec, status } = service;
+  const isIdentity = metadata.name === 'kubernetes' && metadata.namespace === 'default';
+  if (spec?.type !== 'LoadBalancer' && !needsRelease(service) && !isIdentity) return undefined;
+  return { metadata: trimMetadata(metadata), spec, status };
+}
+
+function pick(map: StringMap | undefined, keys: string[]): StringMap {
+  const picked: StringMap = {};
+  for (const key of keys) if (map?.[key] !== undefined) picked[key] = map[key];
+  return picked;
+}

@@ -1,0 +1,25 @@
+import type { Node } from '../kube/objects.ts';
+import type { Notice } from '../events/errors.ts';
+
+export const EXCLUDE_LABEL = 'node.kubernetes.io/exclude-from-external-load-balancers';
+
+/** Whether a Node should take load balancer traffic. Readiness is left to health checks, so a flap moves nothing. */
+export function isBackend({ metadata, spec }: Node): boolean {
+  const excluded = metadata.labels?.[EXCLUDE_LABEL];
+  return (
+    !metadata.deletionTimestamp &&
+    (excluded === undefined || excluded.toLowerCase() === 'false') &&
+    !spec?.taints?.some(({ key }) => key === 'ToBeDeletedByClusterAutoscaler')
+  );
+}
+
+/** Why a cluster with these Nodes has no back end. */
+export function noBackendNodes(nodes: Node[]): Notice {
+  const allExcluded = nodes.length > 0 && !nodes.some(isBackend);
+  return {
+    reason: 'NoBackends',
+    message: allExcluded
+      ? `Every Node is being removed or has the label ${EXCLUDE_LABEL}. Add a worker, or remove the label from one Node.`
+      : 'No Node has a machine that can take traffic. Join a Node.',
+  };
+}

@@ -1,0 +1,38 @@
+import type { Service, StringMap } from '../kube/objects.ts';
+import type { LoadBalancers } from '../cloud/load-balancers.ts';
+import type { Cloud } from '../cloud/provider.ts';
+
+export const OUR_PREFIX = 'underkube.io/';
+export const PROVIDER_ANNOTATION = 'underkube.io/provider';
+export const SCOPE_ANNOTATION = 'underkube.io/scope';
+export const CLEANUP_FINALIZER = 'service.kubernetes.io/load-balancer-cleanup';
+
+/** The marks that a Service lacks. */
+export interface Claim {
+  annotations: StringMap;
+  /** The whole new list. */
+  finalizers?: string[];
+}
+
+export function wantsLoadBalancer({ spec, metadata }: Service, loadBalancers: LoadBalancers): boolean {
+  if (spec?.type !== 'LoadBalancer' || metadata.deletionTimestamp) return false;
+  return !spec.loadBalancerClass || loadBalancers.servesClass(spec.loadBalancerClass);
+}
+
+/** Whether a Service no longer wants a load balancer that we, or a Go provider before us, may have made for it. */
+export function needsRelease({ spec, metadata }: Service): boolean {
+  if (spec?.type === 'LoadBalancer' && !metadata.deletionTimestamp) return false;
+  if (metadata.annotations?.[PROVIDER_ANNOTATION]) return true;
+  // The controller of a foreign class may use the same finalizer.
+  return !spec?.loadBalancerClass && metadata.finalizers?.includes(CLEANUP_FINALIZER) === true;
+}
+
+/** What marks a Service as ours, or undefined when it has every mark. The webhook and the controller both apply it. */
+export function planClaim({ metadata }: Service, cloud: Pick<Cloud, 'name' | 'scope'>): Claim | undefined {
+  const wanted = { [PROVIDER_ANNOTATION]: cloud.name, [SCOPE_ANNOTATION]: cloud.scope };
+  const missing = Object.entries(wanted).filter(([key, value]) => metadata.annotations?.[key] !== value);
+  const annotations = Object.fromEntries(missing);
+  const finalizers = metadata.finalizers ?? [];
+  if (!finalizers.includes(CLEANUP_FINALIZER)) return { annotations, finalizers: [...finalizers, CLEANUP_FINALIZER] };
+  return missing.length > 0 ? { annotations } : undefined;
+}

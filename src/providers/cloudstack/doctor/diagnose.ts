@@ -1,0 +1,154 @@
+import * as z from 'zod/mini';
+import type { KubeClient } from '../../../kube/client.ts';
+import { keyOf, type Node, type Service } from '../../../kube/objects.ts';
+import { NODES } from '../../../kube/resources.ts';
+import { messageOf } from '../../../telemetry/log.ts';
+import { attempt, counted } from '../../../checks/api-server.ts';
+import { MACHINE_LABELS } from '../../../plans/node.ts';
+import type { Finding, Situation } from '../../../cloud/provider.ts';
+import { Api } from '../client/api.ts';
+import { Backends } from '../rules/backends.ts';
+import type { Config } from '../config/config.ts';
+import { Environment } from '../client/environment.ts';
+import type { Features } from '../client/features.ts';
+import type { Parts } from '../load-balancers/load-balancers.ts';
+import { previewAdoption, type Vantage } from './preview.ts';
+import { offers } from '../client/resources.ts';
+import { Survey } from '../state/listing.ts';
+import { machineOf } from '../machines/vm.ts';
+
+/** Every command that load balancers need. */
+const COMMANDS = [
+  'listNetworks',
+  'listPortForwardingRules',
+  'queryAsyncJobResult',
+  'listPublicIpAddresses',
+  'associateIpAddress',
+  'disassociateIpAddress',
+  'createTags',
+  'deleteTags',
+  'listLoadBalancerRules',
+  'createLoadBalancerRule',
+  'updateLoadBalancerRule',
+  'deleteLoadBalancerRule',
+  'listLoadBalancerRuleInstances',
+  'assignToLoadBalancerRule',
+  'removeFromLoadBalancerRule',
+  'listFirewallRules',
+  'createFirewallRule',
+  'deleteFirewallRule',
+  'listNetworkACLLists',
+  'listNetworkACLs',
+  'createNetworkACL',
+  'deleteNetworkACL',
+];
+
+const Apis = z.object({ api: z.array(z.object({ name: z.string() })) });
+
+export async function diagnose(
+  parts: Parts,
+  tenant: KubeClient | undefined,
+  situation?: Situation,
+): Promise<Finding[]> {
+  const { connection, inventory } = parts;
+  try {
+    await inventory.refresh();
+  } catch (error) {
+    const fix = 'Correct the file given to --cloud-config.';
+    return [{ check: 'CloudStack connection', result: 'failed', detail: messageOf(error), fix }];
+  }
+  // A tenant that cannot be listed is a finding of the shared checks.
+  const nodes = await tenant
+    ?.api(NODES)
+    .list()
+    .catch(() => undefined);
+  const findings = [checkTransport(connection.config), ...checkZones(nodes ?? [], parts)];
+  if (situation?.enabled.loadBalancers === false) return findings;
+
+  const api = new Api(connection);
+  const environment = new Environment(api);
+  findings.push(...(await attempt('CloudStack version', async () => [checkVersion(await environment.features())])));
+  findings.push(await checkRole(api));
+  if (!nodes) return findings;
+  const backends = new Backends(nodes, inventory);
+  const services = situation?.tenant?.services ?? [];
+  const adoption = async () => checkAdoption({ api, environment, backends, survey: await Survey.take(api) }, services);
+  findings.push(...(await attempt('CloudStack network', async () => [await checkNetwork(environment, backends)])));
+  return [...findings, ...(await attempt('adoption', adoption))];
+}
+
+function checkTransport({ apiUrl, verifyTls }: Config): Finding {
+  const [check, accepts] = ['CloudStack connection', `${apiUrl.host} accepts the keys`];
+  if (apiUrl.protocol === 'https:' && verifyTls) return { check, result: 'ok', detail: `${accepts}.` };
+  const fix = 'Use an https api-url without ssl-no-verify. Name a private CA in NODE_EXTRA_CA_CERTS.';
+  return { check, result: 'warning', detail: `${accepts}, but its identity is not checked.`, fix };
+}
+
+function checkVersion({ version, ruleRanges, ruleUpdates }: Features): Finding {
+  const check = 'CloudStack version';
+  if (!version) {
+    const detail = "The server hides it, so a change of a rule's sources or protocol replaces the rule.";
+    return { check, result: 'warning', detail, fix: 'Set version in the config.' };
+  }
+  const sources = ruleUpdates ? 'changes in place' : ruleRanges ? 'changes by replacing the rule' : 'is not possible';
+  return { check, result: 'ok', detail: `${version}: a restriction of sources on a rule ${sources}.` };
+}
+
+async function checkRole(api: Api): Promise<Finding> {
+  const check = 'CloudStack role';
+  const listed = await api.call('listApis', {}, Apis).catch(() => undefined);
+  if (!listed) return { check, result: 'warning', detail: 'Its commands cannot be listed.', fix: 'Allow listApis.' };
+  const items = COMMANDS.filter((command) => !listed.api.some(({ name }) => name === command));
+  if (items.length === 0) return { check, result: 'ok', detail: 'It allows every command that is needed.' };
+  const result = items.every((name) => name.includes('ACL')) ? 'warning' : 'failed';
+  return { check, result, detail: 'It lacks these commands.', items, fix: "Allow them in the account's role." };
+}
+
+/** Releases of the Go provider spelled zones differently, and a Node keeps the zone that it has. */
+function checkZones(nodes: Node[], { inventory, connection }: Parts): Finding[] {
+  const items = nodes.flatMap((node) => {
+    const vm = node.spec?.providerID && inventory.match(node);
+    const has = node.metadata.labels?.[MACHINE_LABELS.zone[0]];
+    const wanted = vm && machineOf(vm, connection.config.region).zone;
+    return has && wanted && has !== wanted ? `${node.metadata.name}: ${has}, where a new Node gets ${wanted}` : [];
+  });
+  const fix = 'Relabel them, after checking the node affinity of volumes and Pods.';
+  const detail = "These Nodes spell their VM's zone another way.";
+  return items.length > 0 ? [{ check: 'zones', result: 'warning', detail, items, fix }] : [];
+}
+
+async function checkNetwork(environment: Environment, { networkId, absence }: Backends): Promise<Finding> {
+  const check = 'CloudStack network';
+  if (!networkId) return { check, result: 'warning', detail: absence.message, fix: 'Run this again after that.' };
+  const network = await environment.network(networkId);
+  const guard = offers(network, 'Firewall') ? 'its firewall' : 'the rules themselves';
+  return { check, result: 'ok', detail: `Load balancers go on ${network.name}, with sources restricted by ${guard}.` };
+}
+
+async function checkAdoption(vantage: Vantage, services: Service[]): Promise<Finding[]> {
+  const [changes, kept]: [string[], string[]] = [[], []];
+  let count = 0;
+  for (const service of services) {
+    const key = keyOf(service.metadata);
+    const preview = await previewAdoption(vantage, service);
+    if (!preview) continue;
+    count++;
+    if (preview.changes.length > 0) changes.push(`${key}: ${preview.changes.join('; ')}`);
+    if (preview.whyKept) kept.push(`${key}: ${preview.ip}, as ${preview.whyKept}`);
+  }
+  if (count === 0) return [];
+  const adopted = `${counted(count, 'load balancer')} of a Go provider would be taken over`;
+  const fix = 'These follow from what each Service asks. Edit it before the swap if you do not want them.';
+  const released = 'Each would be released with its Service';
+  return [
+    changes.length > 0
+      ? { check: 'adoption', result: 'warning', detail: `${adopted}, with these changes.`, items: changes, fix }
+      : { check: 'adoption', result: 'ok', detail: `${adopted}, with no change to traffic.` },
+    {
+      check: 'adopted addresses',
+      result: 'ok',
+      detail: `${released}${kept.length > 0 ? ', except these' : ''}.`,
+      items: kept,
+    },
+  ];
+}

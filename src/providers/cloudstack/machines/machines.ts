@@ -1,0 +1,68 @@
+import type { Node } from '../../../kube/objects.ts';
+import type { Machine, Machines } from '../../../cloud/machines.ts';
+import type { Config } from '../config/config.ts';
+import type { Inventory } from './inventory.ts';
+import type { Vm } from '../client/resources.ts';
+import { agreesOnAddress, isHalted, machineOf, shortName, vmIdOf } from './vm.ts';
+
+export class CloudStackMachines implements Machines {
+  readonly #inventory: Inventory;
+  readonly #config: Config;
+
+  constructor(inventory: Inventory, config: Config) {
+    this.#inventory = inventory;
+    this.#config = config;
+  }
+
+  start(signal: AbortSignal): void {
+    this.#inventory.start(signal);
+  }
+
+  owns(providerID: string): boolean {
+    return vmIdOf(providerID) !== undefined;
+  }
+
+  async find(node: Node): Promise<Machine | undefined> {
+    // Until the first listing ends, one namesake may be known and another not. If it failed, a live read says why.
+    await this.#inventory.ready().catch(() => {});
+    const vm = this.#remembered(node) ?? (await this.#inventory.read(node));
+    return vm && machineOf(vm, this.#config.region);
+  }
+
+  async confirm(node: Node): Promise<Machine | undefined> {
+    const vm = await this.#inventory.read(node);
+    return vm && machineOf(vm, this.#config.region);
+  }
+
+  termsOf({ metadata, spec }: Node): string[] {
+    return [vmIdOf(spec?.providerID ?? '') ?? shortName(metadata.name)];
+  }
+
+  subscribe(changed: (terms: string[]) => void, signal: AbortSignal): void {
+    this.#inventory.subscribe((vm) => changed(termsOfVm(vm)), signal);
+  }
+
+  async allTerms(): Promise<Set<string>> {
+    await this.#inventory.ready();
+    return new Set(this.#inventory.all().flatMap(termsOfVm));
+  }
+
+  source(): string {
+    return `${this.#config.apiUrl.href} ${this.#config.projectId ?? ''}`;
+  }
+
+  /** A providerID is for ever, so a match by name is not taken from memory when the VM may have been replaced since. */
+  #remembered(node: Node): Vm | undefined {
+    try {
+      const vm = this.#inventory.match(node);
+      return vm && (node.spec?.providerID || (!isHalted(vm) && agreesOnAddress(node, vm))) ? vm : undefined;
+    } catch {
+      // Of two namesakes, one may be gone by now. If not, the live read throws the same.
+      return undefined;
+    }
+  }
+}
+
+function termsOfVm({ id, name }: Vm): string[] {
+  return [id, shortName(name)];
+}

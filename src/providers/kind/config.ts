@@ -1,0 +1,58 @@
+import * as z from 'zod/mini';
+import { parseYaml } from '../../lib/text-files.ts';
+import { messageOf } from '../../telemetry/log.ts';
+import { UsageError } from '../../events/errors.ts';
+import type { ProviderOptions } from '../../cloud/provider.ts';
+import { readSettings, type Block, type Setting } from '../../lib/config-schema.ts';
+
+export type ProgramName = 'haproxy' | 'nginx';
+export type Images = Record<ProgramName, string>;
+
+/** Podman wants the registry spelled out. */
+export const OFFICIAL_IMAGES: Images = {
+  haproxy: 'docker.io/library/haproxy:3.2.21-alpine',
+  nginx: 'docker.io/library/nginx:1.30.0-alpine-slim',
+};
+
+export const IMAGE_VARIABLES = { haproxy: 'UNDERKUBE_HAPROXY_IMAGE', nginx: 'UNDERKUBE_NGINX_IMAGE' };
+
+const REFERENCE = /^[a-z0-9][\w.-]*(:\d+)?(\/[a-z0-9][\w.-]*)*(:\w[\w.-]*)?(@sha\d+:[0-9a-f]+)?$/;
+
+const Reference = z.pipe(
+  z.string().check(z.regex(REFERENCE)),
+  z.transform((reference) => (/:[^/]+$/.test(reference) ? reference : `${reference}:latest`)),
+);
+
+const image = (program: ProgramName): Setting<string> => ({
+  schema: Reference,
+  expected: `an image name such as ${OFFICIAL_IMAGES[program]}`,
+  default: OFFICIAL_IMAGES[program],
+  help: `The image that runs ${program}.`,
+});
+
+const CONFIG = {
+  keys: { images: { keys: { haproxy: image('haproxy'), nginx: image('nginx') }, unknown: 'refuse' } },
+  unknown: 'refuse',
+} satisfies Block;
+
+/** The proxies' images: from the environment, else from the config, else the official ones. */
+export function imagesOf({ config, env }: Pick<ProviderOptions, 'config' | 'env'>): Images {
+  const { value, problems } = readSettings(CONFIG, readConfig(config));
+  const imageFor = (program: ProgramName): string => {
+    const variable = IMAGE_VARIABLES[program];
+    const { data } = Reference.safeParse(env[variable]);
+    if (env[variable] && !data) problems.push(`${variable}: expected ${image(program).expected}`);
+    return data ?? value.images[program];
+  };
+  const images = { haproxy: imageFor('haproxy'), nginx: imageFor('nginx') };
+  if (problems.length > 0) throw new UsageError(problems);
+  return images;
+}
+
+function readConfig(config = ''): unknown {
+  try {
+    return parseYaml(config);
+  } catch (error) {
+    throw new UsageError([`--cloud-config: ${messageOf(error)}`], { cause: error });
+  }
+}

@@ -1,0 +1,89 @@
+import type { Node } from '../../../kube/objects.ts';
+import { aborted } from '../../../lib/time.ts';
+import type { Machine, Machines } from '../../../cloud/machines.ts';
+import { Refusal } from '../../../events/errors.ts';
+import type { Container } from '../engine/containers.ts';
+import type { Engine } from '../engine/engine.ts';
+import {
+  addressesOf,
+  containerNameOf,
+  KIND_CLUSTER_LABEL,
+  nodeContainers,
+  noSuchCluster,
+  parseProviderID,
+} from './node-containers.ts';
+
+const HALTED = new Set(['created', 'exited', 'stopped', 'dead']);
+
+/** A term of every Node, for when the engine's events may have been missed. No container has this name. */
+const ANY_CONTAINER = '*';
+
+export function machineOf(container: Container, providerID: string): Machine {
+  const ips = Object.values(addressesOf(container)).map((address) => ({ type: 'InternalIP', address }));
+  return {
+    providerID,
+    name: container.name,
+    state: HALTED.has(container.state) ? 'halted' : 'running',
+    addresses: ips.length > 0 ? [...ips, { type: 'Hostname', address: container.name }] : [],
+    otherAddresses: Object.values(container.networks).flatMap(({ addresses }) => Object.values(addresses)),
+    instanceType: 'kind-node',
+  };
+}
+
+/** A cluster's node containers. The engine is local and they are few, so every lookup is a live read. */
+export class KindMachines implements Machines {
+  readonly #engine: Engine;
+  readonly #cluster: string;
+  readonly #listeners = new Set<(terms: string[]) => void>();
+
+  constructor(engine: Engine, cluster: string) {
+    this.#engine = engine;
+    this.#cluster = cluster;
+  }
+
+  start(signal: AbortSignal): void {
+    void this.#engine.watch((attributes) => {
+      if (attributes && attributes[KIND_CLUSTER_LABEL] !== this.#cluster) return;
+      for (const listener of this.#listeners) listener([attributes?.['name'] ?? ANY_CONTAINER]);
+    }, signal);
+  }
+
+  owns(providerID: string): boolean {
+    return parseProviderID(providerID) !== undefined;
+  }
+
+  async find(node: Node): Promise<Machine | undefined> {
+    const given = node.spec?.providerID;
+    if (given && parseProviderID(given)?.cluster !== this.#cluster) {
+      throw new Refusal({
+        reason: 'ForeignContainer',
+        message: `The providerID ${given} names no container of the kind cluster "${this.#cluster}". Delete the Node and let it join again.`,
+      });
+    }
+    const containers = await nodeContainers(this.#engine, this.#cluster);
+    // An engine that shows none of the cluster is the wrong one to say that a part of it is gone.
+    if (containers.length === 0) throw noSuchCluster(this.#cluster);
+    const container = containers.find(({ name }) => name === containerNameOf(node));
+    if (!container) return undefined;
+    const { product } = await this.#engine.info();
+    return machineOf(container, given || `kind://${product}/${this.#cluster}/${container.name}`);
+  }
+
+  confirm(node: Node): Promise<Machine | undefined> {
+    return this.find(node);
+  }
+
+  termsOf(node: Node): string[] {
+    return [containerNameOf(node), ANY_CONTAINER];
+  }
+
+  subscribe(changed: (terms: string[]) => void, signal: AbortSignal): void {
+    this.#listeners.add(changed);
+    void aborted(signal).then(() => this.#listeners.delete(changed));
+  }
+
+  /** A process keeps to the first engine that answered it. */
+  source(): string {
+    return this.#cluster;
+  }
+}

@@ -1,0 +1,71 @@
+import { messageOf, type Logger } from '../../../telemetry/log.ts';
+import { Refusal } from '../../../events/errors.ts';
+import type { Engine, PullStep } from '../engine/engine.ts';
+import { IMAGE_VARIABLES, type ProgramName } from '../config.ts';
+
+const PROGRESS_MS = 1_000;
+
+/** Images on their way. A pull runs in the background, so that it holds up no Service that does not need it. */
+export class Pulls {
+  readonly #engine: Engine;
+  readonly #log: Logger;
+  readonly #signal: AbortSignal;
+  readonly #settled: () => void;
+  readonly #running = new Set<string>();
+  readonly #failures = new Map<string, string>();
+
+  /** `settled` is called when a pull has news: success, or a first failure. Later ones are left to back-off. */
+  constructor(engine: Engine, log: Logger, settled: () => void, signal: AbortSignal) {
+    this.#engine = engine;
+    this.#log = log;
+    this.#settled = settled;
+    this.#signal = signal;
+  }
+
+  /** Sees that a missing image is being pulled, and returns what to tell the Service that waits for it. */
+  want(program: ProgramName, image: string): Refusal {
+    if (!this.#running.has(image)) void this.#pull(image);
+    const failure = this.#failures.get(image);
+    if (failure === undefined) {
+      return new Refusal({ reason: 'PullingProxyImage', message: `Pulling ${image}. underkube logs the progress.` });
+    }
+    return new Refusal({
+      reason: 'ProxyImageUnavailable',
+      message: `Cannot pull ${image}: ${failure}. Pull or load it yourself, or name another with ${IMAGE_VARIABLES[program]}.`,
+    });
+  }
+
+  async #pull(image: string): Promise<void> {
+    this.#running.add(image);
+    this.#log.info({ image }, 'pulling an image');
+    const report = this.#reporter(image);
+    try {
+      for await (const step of this.#engine.pull(image, this.#signal)) report(step);
+      this.#failures.delete(image);
+      this.#log.info({ image }, 'pulled an image');
+    } catch (error) {
+      if (this.#signal.aborted) return;
+      this.#log.warn({ image, error: messageOf(error) }, 'cannot pull an image');
+      if (this.#failures.has(image)) return;
+      this.#failures.set(image, messageOf(error));
+    } finally {
+      this.#running.delete(image);
+    }
+    this.#settled();
+  }
+
+  #reporter(image: string): (step: PullStep) => void {
+    const layers = new Map<string, { current: number; total: number }>();
+    let reportAt = 0;
+    return ({ id = '', status, progressDetail }) => {
+      const { current = 0, total } = progressDetail ?? {};
+      if (status !== 'Downloading' || !total) return;
+      layers.set(id, { current, total });
+      if (performance.now() < reportAt) return;
+      reportAt = performance.now() + PROGRESS_MS;
+      const megabytes = (key: 'current' | 'total'): string =>
+        ([...layers.values()].reduce((sum, layer) => sum + layer[key], 0) / 1e6).toFixed(1);
+      this.#log.info({ image, progress: `${megabytes('current')} of ${megabytes('total')} MB` }, 'pulling an image');
+    };
+  }
+}

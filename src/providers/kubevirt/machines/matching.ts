@@ -1,0 +1,59 @@
+import { firstDnsLabel, isDnsSubdomain } from '../../../kube/names.ts';
+import type { Node } from '../../../kube/objects.ts';
+import { INSTANCE_ID_LABEL } from '../../../cloud/machines.ts';
+import { Refusal } from '../../../events/errors.ts';
+import type { Definition, Instance } from '../infra/vmi.ts';
+
+const SCHEME = 'kubevirt://';
+
+export function providerIDOf(name: string): string {
+  return SCHEME + name;
+}
+
+/** The machine in `kubevirt://<name>`, or in OpenShift's `kubevirt://<namespace>/<name>` when the namespace is ours. */
+export function machineNameIn(providerID: string, namespace: string): string | undefined {
+  const prefix = [`${SCHEME}${namespace}/`, SCHEME].find((one) => providerID.startsWith(one));
+  const name = prefix && providerID.slice(prefix.length);
+  return name && isDnsSubdomain(name) ? name : undefined;
+}
+
+/** The machine that a Node names outright. Only a Node that names none is matched by its own name. */
+export function namedMachine({ metadata, spec }: Node, namespace: string): string | undefined {
+  return spec?.providerID
+    ? machineNameIn(spec.providerID, namespace)
+    : metadata.labels?.[INSTANCE_ID_LABEL] || undefined;
+}
+
+export function nodeTerms(node: Node, namespace: string): string[] {
+  const named = namedMachine(node, namespace);
+  return named ? [named] : [node.metadata.name, firstDnsLabel(node.metadata.name)];
+}
+
+export function instanceTerms({ metadata: { name }, hostname }: Instance): string[] {
+  return name === hostname ? [name] : [name, hostname];
+}
+
+/** The VMI for a Node's name: the one of that name, else of that guest hostname, else either as its first DNS label. */
+export function matchByName(nodeName: string, lookup: (term: string) => Instance[]): Instance | undefined {
+  const whole = lookup(nodeName);
+  const tiers = [whole.filter(({ metadata }) => metadata.name === nodeName), whole, lookup(firstDnsLabel(nodeName))];
+  for (const tier of tiers) {
+    const ours = tier.filter(({ foreign }) => !foreign);
+    if (ours.length === 1) return ours[0];
+    if (ours.length === 0) continue;
+    const names = ours.map(({ metadata }) => metadata.name).sort();
+    throw new Refusal({
+      reason: 'AmbiguousMachine',
+      message: `The VMIs ${names.join(', ')} all answer to ${nodeName}. Name one in the Node label ${INSTANCE_ID_LABEL}.`,
+    });
+  }
+  return ownOrRefused(tiers.flat()[0]);
+}
+
+export function ownOrRefused<T extends Definition>(machine: T | undefined): T | undefined {
+  if (!machine?.foreign) return machine;
+  throw new Refusal({
+    reason: 'ForeignMachine',
+    message: `The machine ${machine.metadata.name} is labelled for another cluster. Check --cluster-name against its labels.`,
+  });
+}

@@ -1,0 +1,95 @@
+import { hasCode } from '../../../kube/api-error.ts';
+import type { KubeClient } from '../../../kube/client.ts';
+import type { Service } from '../../../kube/objects.ts';
+import { ENDPOINT_SLICES, SERVICES } from '../../../kube/resources.ts';
+import {
+  isLoadBalancerName,
+  type LoadBalancers,
+  type Provisioned,
+  type Provisioner,
+  type Tenant,
+} from '../../../cloud/load-balancers.ts';
+import type { Notice } from '../../../events/errors.ts';
+import { addressesOf, ingressOf } from '../../../plans/service-status.ts';
+import { Inventory } from '../infra/inventory.ts';
+import { mirrorSelector } from './store.ts';
+import { reviewService, SERVICE_NAME_LABEL, SERVICE_NAMESPACE_LABEL, TENANT_LABEL } from './desired.ts';
+import { MirrorProvisioner } from './provisioner.ts';
+import type { Scope } from '../config/scope.ts';
+import { readyEndpoints, SLICE_SERVICE_LABEL } from '../routes/slice-plan.ts';
+
+export class KubeVirtLoadBalancers implements LoadBalancers {
+  readonly pollMs: number;
+  readonly timeoutMs: number;
+  readonly #client: KubeClient;
+  readonly #scope: Scope;
+  readonly #inventory: Inventory;
+
+  constructor(client: KubeClient, scope: Scope, inventory: Inventory) {
+    this.pollMs = scope.config.loadBalancer.creationPollInterval * 1000;
+    this.timeoutMs = scope.config.loadBalancer.creationPollTimeout * 1000;
+    this.#client = client;
+    this.#scope = scope;
+    this.#inventory = inventory;
+  }
+
+  servesClass(loadBalancerClass: string): boolean {
+    return Object.hasOwn(this.#scope.config.loadBalancer.classes, loadBalancerClass);
+  }
+
+  review(service: Service): Notice[] {
+    return reviewService(service, this.#scope);
+  }
+
+  start(tenant: Tenant, signal: AbortSignal): Provisioner {
+    // With Nodes turned off nothing has started the shared inventory, so the term gets one of its own.
+    const inventory = this.#inventory.started
+      ? this.#inventory
+      : new Inventory(this.#client, this.#scope).start(signal);
+    return new MirrorProvisioner(this.#client.throttled(tenant.checkTerm), this.#scope, tenant, inventory, signal);
+  }
+
+  async list({ countBackends = false } = {}): Promise<Provisioned[]> {
+    const { namespace } = this.#scope;
+    const api = this.#client.api(SERVICES, namespace);
+    const backends = countBackends ? await this.#readyBackends() : undefined;
+    const found: Provisioned[] = [];
+    for await (const { items } of api.pages({ labelSelector: mirrorSelector(this.#scope) })) {
+      for (const mirror of items ?? []) {
+        const { name, uid, deletionTimestamp, labels = {} } = mirror.metadata;
+        const service = { name: labels[SERVICE_NAME_LABEL] ?? '', namespace: labels[SERVICE_NAMESPACE_LABEL] ?? '' };
+        // The control plane's own Service bears the cluster's name too, and is no mirror.
+        if (!isLoadBalancerName(name) || !service.name) continue;
+        found.push({
+          name,
+          description: `Service ${namespace}/${name}`,
+          service,
+          tenant: labels[TENANT_LABEL],
+          addresses: addressesOf(ingressOf(mirror)),
+          readyBackends: backends && (backends.get(name) ?? 0),
+          remove: api.remove.bind(api, { name, uid, deletionTimestamp }),
+        });
+      }
+    }
+    return found;
+  }
+
+  /** By mirror, in the family that has more. Undefined where RBAC hides the slices. */
+  async #readyBackends(): Promise<Map<string, number> | undefined> {
+    const perFamily = new Map<string, number>();
+    const perMirror = new Map<string, number>();
+    try {
+      for (const slice of await this.#client.api(ENDPOINT_SLICES, this.#scope.namespace).list()) {
+        const mirror = slice.metadata.labels?.[SLICE_SERVICE_LABEL] ?? '';
+        const key = `${mirror} ${slice.addressType}`;
+        const count = (perFamily.get(key) ?? 0) + readyEndpoints(slice).length;
+        perFamily.set(key, count);
+        perMirror.set(mirror, Math.max(perMirror.get(mirror) ?? 0, count));
+      }
+    } catch (error) {
+      if (hasCode(error, 403)) return undefined;
+      throw error;
+    }
+    return perMirror;
+  }
+}
