@@ -37,7 +37,7 @@ export class Tenant extends Cluster {
 
   /** As `join`, for a Node built by hand. It impersonates the kubelet, so thousands need no certificate or connection each. */
   async register(node: Draft<Node>): Promise<Node> {
-    const { options } = await this.client.kubeconfig.endpoint();
+    const { options } = await this.client.kubeconfig.requestDefaults();
     const path = collectionPath(NODES);
     const headers = {
       'content-type': 'application/json',

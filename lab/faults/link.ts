@@ -26,7 +26,7 @@ export async function linkTo(cluster: Cluster, grants: Grant[]): Promise<Link & 
   let token = randomUUID();
   const proxy = await FaultProxy.start({
     target: server.url,
-    agent: (await upstream.kubeconfig.endpoint()).options.agent,
+    agent: (await upstream.kubeconfig.requestDefaults()).options.agent,
     keyPair: await server.authority.issue({ name: 'proxy' }),
     isWrite,
     isAuthentic: ({ authorization }) => authorization === `Bearer ${token}`,

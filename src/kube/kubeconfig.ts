@@ -19,7 +19,7 @@ export type KubeconfigSource = ({ file: string } | { text: string }) & {
 };
 
 /** All that a request needs to reach the server. */
-export interface Endpoint {
+export interface RequestDefaults {
   options: RequestOptions;
   headers: Record<string, string>;
   /** The server URL's own path, which proxies such as Rancher have. */
@@ -58,7 +58,7 @@ export class Kubeconfig {
   readonly #source: KubeconfigSource;
   readonly #log: Logger;
   #loaded: Loaded;
-  #endpoint: Promise<Endpoint> | undefined;
+  #defaults: Promise<RequestDefaults> | undefined;
   #refreshAt = 0;
   #pool: { identity: string; agent: Agent } | undefined;
 
@@ -84,12 +84,12 @@ export class Kubeconfig {
     return config.getContextObject(config.getCurrentContext())?.namespace;
   }
 
-  endpoint(): Promise<Endpoint> {
-    if (!this.#endpoint || performance.now() >= this.#refreshAt) {
+  requestDefaults(): Promise<RequestDefaults> {
+    if (!this.#defaults || performance.now() >= this.#refreshAt) {
       this.#refreshAt = performance.now() + REFRESH_MS;
-      this.#endpoint = within(PLUGIN_TIMEOUT_MS, 'getting credentials', this.#refresh());
+      this.#defaults = within(PLUGIN_TIMEOUT_MS, 'getting credentials', this.#refresh());
     }
-    return this.#endpoint;
+    return this.#defaults;
   }
 
   /** Makes the next request read the credentials again. */
@@ -101,7 +101,7 @@ export class Kubeconfig {
     this.#pool?.agent.destroy();
   }
 
-  async #refresh(): Promise<Endpoint> {
+  async #refresh(): Promise<RequestDefaults> {
     this.#reload();
     const { config, server, tokenFile } = this.#loaded;
     const headers: Record<string, string> = {};
@@ -115,7 +115,7 @@ export class Kubeconfig {
     const agent = config.getCurrentCluster()?.proxyUrl ? given.agent : this.#agentFor(given);
     const { hostname, port } = urlToHttpOptions(server);
     return {
-      options: { hostname, port, agent, auth: given.auth },
+      options: { protocol: 'https:', hostname, port, agent, auth: given.auth },
       headers,
       pathPrefix: server.pathname.replace(/\/$/, ''),
     };

@@ -1,9 +1,10 @@
-import type { ClientRequest, IncomingMessage } from 'node:http';
-import { Agent, request } from 'node:https';
+import type { IncomingMessage, OutgoingHttpHeaders } from 'node:http';
+import { readBody, readChunks, request } from '../lib/http/request.ts';
+import { LineSplitter } from '../lib/lines.ts';
 import { messageOf } from '../telemetry/log.ts';
 import type { Metrics } from '../telemetry/metrics.ts';
 import { ApiError } from './api-error.ts';
-import type { Endpoint, Kubeconfig } from './kubeconfig.ts';
+import type { Kubeconfig, RequestDefaults } from './kubeconfig.ts';
 import { pause } from '../lib/time.ts';
 
 export interface Call {
@@ -28,8 +29,8 @@ export interface TransportOptions {
 const TIMEOUT_MS = 20_000;
 const MAX_RETRY_AFTER_S = 10;
 const MAX_ATTEMPTS = 4;
-/** An API server takes no object over 3 MiB, so only something else sends a longer line. */
-const MAX_LINE_LENGTH = 16 * 1024 * 1024;
+/** A page of a list has up to 100 objects, and an API server takes no object over 3 MiB. */
+const MAX_REPLY_MIB = 300;
 
 /** JSON over kept-alive HTTPS connections to one API server. */
 export class Transport {
@@ -43,40 +44,35 @@ export class Transport {
   async send<T>(call: Call): Promise<T> {
     for (let attempt = 1; ; attempt++) {
       await this.#options.throttle?.();
-      let text = '';
-      const response = await this.#exchange(call, (chunk) => (text += chunk));
-      if (isSuccess(response)) return this.#parse(call, text);
-      if (response.statusCode !== 429 || attempt === MAX_ATTEMPTS) throw this.#refusal(call, response, text);
-      await pause(retryAfterMs(response), call.signal);
+      const { reply, text } = await this.#exchange(call);
+      if (isSuccess(reply)) return this.#parse(call, text);
+      if (reply.statusCode !== 429 || attempt === MAX_ATTEMPTS) throw this.#apiError(call, reply, text);
+      await pause(retryAfterMs(reply), call.signal);
     }
   }
 
   /** Calls `onLine` with each line of a streamed reply, and resolves when the server ends it. */
   async stream(call: Call, onLine: (line: string) => void): Promise<void> {
-    let rest = '';
-    const response = await this.#exchange(call, (chunk, reply) => {
-      let start = 0;
-      for (let end = chunk.indexOf('\n'); end >= 0 && isSuccess(reply); end = chunk.indexOf('\n', start)) {
-        const line = rest + chunk.slice(start, end);
-        rest = '';
-        start = end + 1;
-        onLine(line);
-      }
-      rest += chunk.slice(start);
-      if (rest.length > MAX_LINE_LENGTH) throw new Error(`a line is longer than ${MAX_LINE_LENGTH} characters`);
+    const splitter = new LineSplitter();
+    const { reply, text } = await this.#exchange(call, (chunk) => {
+      for (const line of splitter.push(chunk)) onLine(line);
     });
     // The caller's own back-off starts far shorter.
-    if (response.statusCode === 429) await pause(retryAfterMs(response), call.signal);
-    if (!isSuccess(response)) throw this.#refusal(call, response, rest);
+    if (reply.statusCode === 429) await pause(retryAfterMs(reply), call.signal);
+    if (!isSuccess(reply)) throw this.#apiError(call, reply, text);
   }
 
-  async #exchange(call: Call, onChunk: (chunk: string, reply: IncomingMessage) => void): Promise<IncomingMessage> {
+  /** With `onChunk`, the body of a successful reply goes there, and not into `text`. */
+  async #exchange(call: Call, onChunk?: (chunk: Buffer) => void): Promise<{ reply: IncomingMessage; text: string }> {
     const { name, kubeconfig, metrics } = this.#options;
     let code = 0;
     try {
-      const response = await receive(await kubeconfig.endpoint(), call, onChunk);
-      code = response.statusCode ?? 0;
-      return response;
+      const reply = await open(await kubeconfig.requestDefaults(), call);
+      let text = '';
+      if (onChunk && isSuccess(reply)) await readChunks(reply, onChunk);
+      else text = (await readBody(reply, MAX_REPLY_MIB)).toString();
+      code = reply.statusCode ?? 0;
+      return { reply, text };
     } catch (error) {
       if (error instanceof ApiError) throw error;
       throw new Error(`no reply from the ${name} API server: ${messageOf(error)}`, { cause: error });
@@ -98,7 +94,7 @@ export class Transport {
     return `${method} ${path.split('?')[0]} on the ${this.#options.name} API server`;
   }
 
-  #refusal(call: Call, { statusCode = 0 }: IncomingMessage, text: string): ApiError {
+  #apiError(call: Call, { statusCode = 0 }: IncomingMessage, text: string): ApiError {
     if (statusCode === 401) this.#options.kubeconfig.expire();
     const what = this.#describe(call);
     try {
@@ -117,55 +113,14 @@ function retryAfterMs({ headers }: IncomingMessage): number {
   return Math.min(Math.max(Number(headers['retry-after']) || 1, 1), MAX_RETRY_AFTER_S) * 1000;
 }
 
-/** When one connection has died in silence, so have its idle fellows, and each would cost a request its whole timeout. */
-function closeIdle({ options: { agent } }: Endpoint): void {
-  if (agent instanceof Agent) for (const socket of Object.values(agent.freeSockets).flat()) socket?.destroy();
-}
-
-function open(endpoint: Endpoint, { method, path, body, accept, signal }: Call): ClientRequest {
-  const headers: Record<string, string | number> = {
-    ...endpoint.headers,
-    accept: accept ?? 'application/json',
-    'user-agent': 'underkube',
-  };
+function open(defaults: RequestDefaults, call: Call): Promise<IncomingMessage> {
+  const { method, path, body, accept = 'application/json', timeoutMs = TIMEOUT_MS, signal } = call;
+  const headers: OutgoingHttpHeaders = { ...defaults.headers, accept, 'user-agent': 'underkube' };
   const text = body === undefined ? undefined : JSON.stringify(body);
   if (text) {
     headers['content-type'] = method === 'PATCH' ? 'application/merge-patch+json' : 'application/json';
     headers['content-length'] = Buffer.byteLength(text);
   }
-  return request({ ...endpoint.options, method, path: endpoint.pathPrefix + path, headers, signal }).end(text);
-}
-
-function receive(
-  endpoint: Endpoint,
-  call: Call,
-  onChunk: (chunk: string, reply: IncomingMessage) => void,
-): Promise<IncomingMessage> {
-  const { timeoutMs = TIMEOUT_MS } = call;
-  const outgoing = open(endpoint, call);
-  return new Promise((resolve, reject) => {
-    const fail = (error: unknown): void => {
-      clearTimeout(deadline);
-      reject(error);
-      outgoing.destroy();
-    };
-    const deadline = setTimeout(() => {
-      closeIdle(endpoint);
-      fail(new Error(`timed out after ${timeoutMs / 1000} s`));
-    }, timeoutMs);
-    outgoing.on('error', fail).on('response', (reply) => {
-      reply.setEncoding('utf8').on('error', fail);
-      reply.on('data', (chunk: string) => {
-        try {
-          if (!outgoing.destroyed) onChunk(chunk, reply);
-        } catch (error) {
-          fail(error);
-        }
-      });
-      reply.on('end', () => {
-        clearTimeout(deadline);
-        resolve(reply);
-      });
-    });
-  });
+  const options = { ...defaults.options, method, path: defaults.pathPrefix + path, headers, signal };
+  return request(options, text, { totalMs: timeoutMs });
 }

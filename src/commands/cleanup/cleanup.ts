@@ -126,7 +126,7 @@ async function usedBy(tenant: KubeClient): Promise<Set<string> | undefined> {
 /** Only silence means gone. An expired credential or an unknown authority says that something is there. */
 async function isGone({ kubeconfig, transport, telemetry }: KubeClient): Promise<boolean> {
   // First, so that a slow credential plugin is not taken for a silent server.
-  await kubeconfig.endpoint();
+  await kubeconfig.requestDefaults();
   try {
     await transport.send({ method: 'GET', path: '/version', signal: AbortSignal.timeout(PROBE_MS) });
     return false;

@@ -1,7 +1,8 @@
 import * as http from 'node:http';
 import * as https from 'node:https';
-import { text as readText } from 'node:stream/consumers';
+import { urlToHttpOptions } from 'node:url';
 import * as z from 'zod/mini';
+import { readBody, request } from '../../../lib/http/request.ts';
 import { rateLimit } from '../../../lib/rate-limit.ts';
 import { backoff, pause } from '../../../lib/time.ts';
 import { messageOf } from '../../../telemetry/log.ts';
@@ -104,7 +105,7 @@ export class Connection {
     try {
       const response = await this.#post(this.#form(command, parameters), signal);
       code = response.statusCode ?? 0;
-      text = await readText(response);
+      text = (await readBody(response)).toString();
     } catch (error) {
       throw new Error(`no reply from CloudStack at ${host} to ${command}: ${messageOf(error)}`, { cause: error });
     } finally {
@@ -134,11 +135,8 @@ export class Connection {
   /** Always a POST: that keeps the key out of access logs, and some servers demand it. */
   #post(form: string, signal?: AbortSignal): Promise<http.IncomingMessage> {
     const headers = { 'content-type': 'application/x-www-form-urlencoded', 'user-agent': 'underkube' };
-    const options = { method: 'POST', agent: this.#agent, headers, signal, timeout: SILENCE_MS };
-    return new Promise((resolve, reject) => {
-      const request = http.request(this.config.apiUrl, options, resolve).on('error', reject);
-      request.on('timeout', () => request.destroy(new Error(`timed out after ${SILENCE_MS / 1000} s`))).end(form);
-    });
+    const options = { ...urlToHttpOptions(this.config.apiUrl), method: 'POST', agent: this.#agent, headers, signal };
+    return request(options, form, { silenceMs: SILENCE_MS });
   }
 }
 

@@ -1,9 +1,8 @@
 import { readFileSync } from 'node:fs';
-import { request as plainRequest, type IncomingMessage } from 'node:http';
-import { request as tlsRequest } from 'node:https';
+import type { IncomingMessage } from 'node:http';
 import { join } from 'node:path';
-import { buffer, json, text } from 'node:stream/consumers';
 import * as z from 'zod/mini';
+import { readBody, request } from '../../../lib/http/request.ts';
 import { messageOf } from '../../../telemetry/log.ts';
 import { Refusal } from '../../../events/errors.ts';
 import type { Endpoint } from './endpoints.ts';
@@ -77,7 +76,7 @@ export class Connection {
   }
 
   async send(call: Call): Promise<Buffer> {
-    return buffer(await this.stream(call));
+    return readBody(await this.stream(call));
   }
 
   /** Resolves with a successful reply as soon as its headers have come. */
@@ -98,7 +97,7 @@ export class Connection {
     for (const endpoint of this.#endpoints) {
       try {
         const reply = await exchange(endpoint, { method: 'GET', path: '/version', timeoutMs: GREETING_TIMEOUT_MS });
-        const { data } = Version.safeParse(await json(reply).catch(() => undefined));
+        const { data } = Version.safeParse(await readJson(reply).catch(() => undefined));
         if (!data) throw new Error('not the Docker Engine API');
         this.#endpoints = [endpoint];
         return {
@@ -137,21 +136,20 @@ async function exchange({ connect, certificates }: Endpoint, call: Call): Promis
     headers: { 'content-type': isArchive ? 'application/x-tar' : 'application/json', 'user-agent': 'underkube' },
     // A local connection costs nothing to open, and a new one cannot have been closed by the engine meanwhile.
     agent: false,
-    timeout: timeoutMs,
     signal,
   };
   const pem = (name: string): Buffer => readFileSync(join(certificates ?? '', `${name}.pem`));
-  const outgoing = certificates
-    ? tlsRequest({ ...options, ca: pem('ca'), cert: pem('cert'), key: pem('key') })
-    : plainRequest(options);
-  const reply = await new Promise<IncomingMessage>((resolve, reject) => {
-    outgoing.on('response', resolve).on('error', reject);
-    outgoing.on('timeout', () => outgoing.destroy(new Error(`silent for ${timeoutMs / 1000} s`)));
-    outgoing.end(isArchive ? body : JSON.stringify(body));
+  const tls = certificates && { protocol: 'https:', ca: pem('ca'), cert: pem('cert'), key: pem('key') };
+  const reply = await request({ ...options, ...tls }, isArchive ? body : JSON.stringify(body), {
+    silenceMs: timeoutMs,
   });
   const { statusCode = 0 } = reply;
   if (statusCode < 400) return reply;
-  throw new EngineError(statusCode, complaintIn(await text(reply)) || `HTTP ${statusCode}`);
+  throw new EngineError(statusCode, complaintIn(String(await readBody(reply))) || `HTTP ${statusCode}`);
+}
+
+async function readJson(reply: IncomingMessage): Promise<unknown> {
+  return JSON.parse(String(await readBody(reply)));
 }
 
 function complaintIn(body: string): string {

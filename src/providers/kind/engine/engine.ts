@@ -1,6 +1,7 @@
 import { posix } from 'node:path';
 import * as z from 'zod/mini';
 import type { StringMap } from '../../../kube/objects.ts';
+import { linesOf } from '../../../lib/lines.ts';
 import { pause } from '../../../lib/time.ts';
 import { messageOf, type Logger } from '../../../telemetry/log.ts';
 import { EngineError, isNotFound, type Call, type Connection, type EngineInfo } from './connection.ts';
@@ -170,15 +171,4 @@ async function* payloadsOf(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer
       held = held.subarray(end);
     }
   }
-}
-
-async function* linesOf(chunks: AsyncIterable<Buffer>): AsyncGenerator<string> {
-  const decoder = new TextDecoder();
-  let rest = '';
-  for await (const chunk of chunks) {
-    const lines = (rest + decoder.decode(chunk, { stream: true })).split('\n');
-    rest = lines.pop() ?? '';
-    yield* lines.filter((line) => line.trim());
-  }
-  if (rest.trim()) yield rest;
 }
