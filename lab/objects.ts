@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { Draft, Node, Service, StringMap } from '../src/kube/objects.ts';
+import * as status from '../src/plans/service-status.ts';
 
 export const UNINITIALIZED_TAINT = 'node.cloudprovider.kubernetes.io/uninitialized';
 export const SHUTDOWN_TAINT = 'node.cloudprovider.kubernetes.io/shutdown';
@@ -82,7 +83,7 @@ export function newService(name: string, options: ServiceOptions = {}): Draft<Se
 
 /** The external addresses and host names of a Service. */
 export function addressesOf(service: Service | undefined): string[] {
-  return service?.status?.loadBalancer?.ingress?.flatMap(({ ip, hostname }) => ip ?? hostname ?? []) ?? [];
+  return service ? status.addressesOf(status.ingressOf(service)) : [];
 }
 
 export function taintsOf(node: Node): string[] {

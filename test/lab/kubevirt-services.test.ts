@@ -11,6 +11,7 @@ const { tenant, infra } = lab;
 const { says, condition, mirrorComesTo } = serviceWaits(lab);
 
 const LEGACY_RANGES = 'service.beta.kubernetes.io/load-balancer-source-ranges';
+const POOL = 'metallb.io/ip-allocated-from-pool';
 const setIngress = (mirror, ingress) =>
   infra.services.patchStatus(mirror.metadata.name, { status: { loadBalancer: { ingress } } });
 
@@ -42,7 +43,7 @@ test("the mirror has the Go provider's form, and costs two writes with the webho
     'underkube.io/tenant-id': await tenant.identity(),
     team: 'a',
   });
-  expect(Object.keys(metadata.annotations!)).toEqual(['metallb.io/address-pool', 'underkube.io/managed']);
+  expect(Object.keys(metadata.annotations!)).toEqual(['metallb.io/address-pool', POOL, 'underkube.io/managed']);
   expect(spec).toMatchObject({
     selector: { 'cluster.x-k8s.io/cluster-name': 'my-cluster', 'cluster.x-k8s.io/role': 'worker' },
     ports: [{ name: 'dns', port: 53, protocol: 'UDP', targetPort: service.spec!.ports![0]!.nodePort }],
@@ -85,7 +86,7 @@ test('every edit reaches the mirror in place, and what the infra owns stays', as
 
   await edit({ metadata: { annotations: { 'example.com/a': '3', 'example.com/b': null } } }, (mirror) => {
     const { 'underkube.io/managed': _, ...annotations } = mirror.metadata.annotations;
-    expect(annotations).toEqual({ 'example.com/a': '3', 'infra.example.com/own': 'x' });
+    expect(annotations).toEqual({ 'example.com/a': '3', 'infra.example.com/own': 'x', [POOL]: 'default' });
   });
   const ports = [
     { name: 'http', port: 80, appProtocol: 'http' },
@@ -318,6 +319,7 @@ test('kubectl prints what will not work, and the Service says so too', async () 
 });
 
 test("the operator's policy beats the tenant, and follows a change of config", async () => {
+  infra.allocator.configure({ loadBalancerClass: 'metallb.io/public' });
   const loadBalancer = {
     classes: { 'example.com/public': 'metallb.io/public' },
     allowedExternalIPs: ['192.0.2.0/28'],
@@ -341,6 +343,7 @@ test("the operator's policy beats the tenant, and follows a change of config", a
   expect(metadata.annotations).toEqual({
     ...passing,
     'example.com/zone': 'a',
+    [POOL]: 'public',
     'underkube.io/managed': expect.any(String),
   });
   expect(spec).toMatchObject({ loadBalancerClass: 'metallb.io/public', externalIPs: ['192.0.2.1'] });
