@@ -3,17 +3,15 @@ import { join } from 'node:path';
 import { parse } from 'yaml';
 import type { Draft, KubeObject, StringMap } from '../src/kube/objects.ts';
 import type { Resource } from '../src/kube/resources.ts';
+import { VMIS, VMS } from '../src/providers/kubevirt/infra/resources.ts';
 
 /** A VirtualMachine or a VirtualMachineInstance. */
 export interface KubevirtObject extends KubeObject {
   apiVersion?: string;
   kind?: string;
-  spec: Record<string, unknown>;
+  spec?: Record<string, unknown>;
   status?: Record<string, unknown>;
 }
-
-export const VMS: Resource<KubevirtObject> = { group: 'kubevirt.io', version: 'v1', plural: 'virtualmachines' };
-export const VMIS: Resource<KubevirtObject> = { ...VMS, plural: 'virtualmachineinstances' };
 
 /** The `--cluster-name` that the lab's machines are labelled for and its product is given. */
 export const CLUSTER_NAME = 'my-cluster';
@@ -21,6 +19,10 @@ export const CLUSTER_NAME = 'my-cluster';
 export interface MachineOptions {
   /** On its pod network. The default is one fresh IPv4 address. */
   addresses?: string[];
+  /** Its launcher Pod's. The default is `addresses`, or a fresh address if the VM is not on the pod network. */
+  podAddresses?: string[];
+  /** False leaves the launcher Pod out, which saves three writes. */
+  launcherPod?: boolean;
   /** The infra Node that runs it. */
   host?: string;
   instanceType?: string;

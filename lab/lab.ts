@@ -166,7 +166,7 @@ export class Lab extends TenantLab {
         planes.add('tenant', options.tenant),
         planes.add('infra', options.infra),
       ]);
-      const lab = new Lab(planes, tenant, await Infra.open(infra, planes.stopping.signal));
+      const lab = new Lab(planes, tenant, await Infra.open(infra, planes.stopping.signal, options.infra));
       if (options.infra?.controllerManager) await planes.addControllerManager(infra);
       return lab;
     });

@@ -1,4 +1,4 @@
-import type { Machine } from '../../lab/infra.ts';
+import type { Machine } from '../../lab/kubevirt-cluster.ts';
 import type { Lab } from '../../lab/lab.ts';
 import { newNode, taintsOf, UNINITIALIZED_TAINT } from '../../lab/objects.ts';
 import { inParallel } from '../../lab/waits.ts';
@@ -10,6 +10,8 @@ import { numbered, type Trial } from './trial.ts';
 /** As many as a kubelet reports, which makes a Node about 10 kB. */
 const IMAGES = 50;
 const MACHINES_PER_HOST = 50;
+/** Larger fleets measure Nodes, for which launcher Pods would only slow the setup. */
+const MAX_LAUNCHER_PODS = 50;
 
 export interface Worker extends Machine {
   node: Draft<Node>;
@@ -21,7 +23,8 @@ export async function addWorkers({ infra }: Lab, count: number): Promise<Worker[
   await inParallel(hosts, (host) => infra.addHost(host, { zone: `zone-${hosts.indexOf(host) % 3}`, region: 'lab' }));
   const workers: Worker[] = [];
   await inParallel([...numbered('worker', count).entries()], async ([index, name]) => {
-    const machine = await infra.addMachine(name, { host: hosts[index % hosts.length], instanceType: 'u1.large' });
+    const options = { instanceType: 'u1.large', launcherPod: count <= MAX_LAUNCHER_PODS };
+    const machine = await infra.addMachine(name, { ...options, host: hosts[index % hosts.length] });
     workers[index] = { ...machine, node: newNode(name, { images: IMAGES }) };
   });
   return workers;

@@ -69,28 +69,8 @@ export class Site {
     // The API server reaches Services as it would from a control plane Node.
     if (this.#vms.push(vm) === 1) await route(undefined, TENANT_SERVICES, vm.addresses);
 
-    await infra.addMachine(name, { host: 'hypervisor', addresses: [...vm.addresses] });
-    const { labels } = (await infra.vmis.get(name)).metadata;
-    const spec = { nodeName: 'hypervisor', containers: [{ name: 'compute', image: 'virt-launcher' }] };
-    const pod = { apiVersion: 'v1', kind: 'Pod', metadata: { name, labels }, spec };
-    const podIPs = vm.addresses.map((address) => ({ ip: address }));
-    const status = {
-      phase: 'Running',
-      podIP: vm.addresses[0],
-      podIPs,
-      conditions: [{ type: 'Ready', status: 'True' }],
-    };
     await infra.kubectl('wait --for=create --timeout=120s serviceaccount/default');
-    await infra.kubectl('create -f -', JSON.stringify(pod));
-    await infra.kubectl([
-      'patch',
-      'pod',
-      name,
-      '--subresource=status',
-      '--type=merge',
-      '-p',
-      JSON.stringify({ status }),
-    ]);
+    await infra.addMachine(name, { host: 'hypervisor', addresses: [...vm.addresses] });
     return vm;
   }
 

@@ -38,16 +38,6 @@ async function workers(count, options = (_n) => ({})) {
   });
 }
 
-/** The Pod that runs a VM, which is what a selector picks. */
-async function launcherPod(n) {
-  const pods = `/api/v1/namespaces/${infra.namespace}/pods`;
-  if (!(await infra.nodes.find(`host-${n}`))) await infra.addHost(`host-${n}`);
-  const spec = { nodeName: `host-${n}`, containers: [{ name: 'compute', image: 'launcher' }] };
-  await infra.post(pods, { metadata: { name: `launcher-${n}`, labels: WORKER }, spec });
-  const status = { phase: 'Running', podIP: `10.0.0.${n}`, conditions: [{ type: 'Ready', status: 'True' }] };
-  await infra.client.transport.send({ method: 'PATCH', path: `${pods}/launcher-${n}/status`, body: { status } });
-}
-
 /** Writes the tenant's slice for `web`. Each Pod is a Node's name, or an endpoint's fields. */
 async function placePods(...pods) {
   const endpoints = pods.map((pod, at) => ({
@@ -147,7 +137,6 @@ test("a Pod with no Node sends traffic to all of this cluster's VMs, as they com
 
 test('a change of policy switches between selector and slices, both ways, with no gap and nothing stale', async () => {
   await workers(2);
-  await Promise.all([launcherPod(1), launcherPod(2)]);
   await deploy();
   await placePods('w1');
   const service = await tenant.expose('web');
@@ -172,7 +161,6 @@ test('a change of policy switches between selector and slices, both ways, with n
 
 test('a working selector is not given up for slices that would be empty', async () => {
   await workers(1, () => ({ status: { interfaces: [] } }));
-  await launcherPod(1);
   await placePods('w1');
   const { service } = await servedByGo(lab, 'web', LOCAL);
   await deploy();
@@ -185,7 +173,6 @@ test('a working selector is not given up for slices that would be empty', async 
 
 test('turning slices off hands traffic back to the selector', async () => {
   await workers(2);
-  await Promise.all([launcherPod(1), launcherPod(2)]);
   const product = await deploy();
   await placePods('w1');
   const service = await tenant.expose('web', LOCAL);
