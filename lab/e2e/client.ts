@@ -15,10 +15,11 @@ export class Client {
     this.addresses = addresses;
   }
 
-  /** Rejects with curl's exit `code`, which is 28 when nothing answers. */
-  get(address: string, { seconds = 10 } = {}): Promise<string> {
+  /** Rejects with curl's exit `code`, which is 7 when the connection is refused and 28 when nothing answers. */
+  get(address: string, { seconds = 10, sourcePort }: { seconds?: number; sourcePort?: number } = {}): Promise<string> {
     const url = `http://${isIPv6(address) ? `[${address}]` : address}/`;
-    return this.#machine.run('curl', '--silent', '--show-error', '--fail', '--max-time', String(seconds), url);
+    const from = sourcePort ? ['--local-port', String(sourcePort)] : [];
+    return this.#machine.run('curl', '--silent', '--show-error', '--fail', '--max-time', String(seconds), ...from, url);
   }
 
   /** Sends one datagram, and returns the one that comes back. */
@@ -35,7 +36,7 @@ export class Client {
       for (let sent = 0; sent < (working ? MAX_REQUESTS : 30); sent++) {
         await this.get(address).then(
           (page) => outcome.pages.push(page),
-          (error: unknown) => outcome.failures.push(String(error)),
+          (error: unknown) => outcome.failures.push(`${new Date().toISOString()} ${String(error)}`),
         );
         await pause(50);
       }

@@ -14,6 +14,26 @@ export function route(machine: Machine | undefined, ranges: DualStack, via: Dual
   return ip(machine, ...ranges.map((range, family) => `route replace ${range} via ${via[family]}`));
 }
 
+/**
+ * Prepares a Node for ranges whose addresses exist only in kube-proxy's rules. The Node has no default route, and
+ * kube-proxy's filter rules see a packet only if it has a route, so the ranges are routed to `device`.
+ *
+ * A packet that kube-proxy has no rule for yet must not leave by that route. If it did, conntrack would remember its
+ * connection as untranslated for two minutes, and a later connection from the same source port would bypass kube-proxy
+ * and fail. So the Node refuses such a packet, after kube-proxy's own filter rules have run. It does not drop the
+ * packet, because TCP would send it again and so hide a short outage.
+ */
+export async function addVirtualRanges(machine: Machine, ranges: DualStack, device: string): Promise<void> {
+  const refusals = [`ip daddr ${ranges[0]}`, `ip6 daddr ${ranges[1]}`].map(
+    (match) => `${match} meta l4proto tcp reject with tcp reset; ${match} reject;`,
+  );
+  const chains = ['forward', 'output'].map(
+    (hook) => `chain ${hook} { type filter hook ${hook} priority filter + 1; ${refusals.join(' ')} };`,
+  );
+  await machine.run('nft', `table inet virtual-ranges { ${chains.join(' ')} }`);
+  await ip(machine, ...ranges.map((range) => `route add ${range} dev ${device}`));
+}
+
 /** A dual-stack bridge in the tests' namespace: 10.<id>.0.0/24 and fd00:<id>::/64. */
 export class Network {
   /** The interface's name, on the bridge's side and in each machine. */

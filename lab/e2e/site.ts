@@ -7,7 +7,7 @@ import { Workspace } from '../workspace.ts';
 import { Client } from './client.ts';
 import { imagesFolder } from './images.ts';
 import { KubeNode } from './kube-node.ts';
-import { ip, Network, route, type DualStack } from './network.ts';
+import { addVirtualRanges, Network, route, type DualStack } from './network.ts';
 
 const TENANT_SERVICES: DualStack = ['10.96.0.0/16', 'fd00:96::/108'];
 const INFRA_SERVICES: DualStack = ['10.97.0.0/16', 'fd00:97::/108'];
@@ -137,14 +137,14 @@ export class Site {
     await hypervisor.startProxy();
   }
 
-  /** With no default route, kube-proxy sees packets for `virtualRanges` only if they have a route of some kind. */
+  /** `virtualRanges` hold the addresses that the Node's kube-proxy serves. */
   async #addNode(name: string, host: number, cluster: Cluster, virtualRanges: DualStack): Promise<KubeNode> {
     const machine = await this.#addMachine(name);
     // Duplicate address detection would hold each new Pod's IPv6 back for a second or two.
     const settings = ['net.ipv4.ip_forward=1', 'net.ipv6.conf.all.forwarding=1', 'net.ipv6.conf.default.accept_dad=0'];
     await machine.run('busybox', 'sysctl', '-w', ...settings);
     const addresses = await this.#inside.attach(machine, host);
-    await ip(machine, ...virtualRanges.map((range) => `route add ${range} dev ${this.#inside.name}`));
+    await addVirtualRanges(machine, virtualRanges, this.#inside.name);
     const node = new KubeNode(machine, addresses, host, cluster);
     this.#nodes.push(node);
     return node;

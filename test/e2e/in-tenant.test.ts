@@ -10,6 +10,7 @@ import { program } from '../../lab/programs.ts';
 import { eventually } from '../../lab/waits.ts';
 import { helm } from '../../scripts/chart.ts';
 import {
+  disruptionDuring,
   initialized,
   joinAndSeeBirth,
   PATIENT,
@@ -28,6 +29,7 @@ const [vm1, vm2] = [await site.addVm('vm-1'), await site.addVm('vm-2')];
 const [alice, bob] = [await site.addClient('alice'), await site.addClient('bob')];
 const authority = await Authority.create('webhook-ca');
 const web = { selector: { app: 'web' }, ports: [{ port: 80, targetPort: 8080 }] };
+const localWeb = { ...web, externalTrafficPolicy: 'Local' };
 let infraKubeconfig: string;
 
 const upgrade = (values) =>
@@ -84,6 +86,17 @@ test("after kubectl expose, a client gets the Pod's page through the external IP
   expect(await alice.get(await reachable(tenant, alice, 'web'))).toMatch(/^web saw /);
 });
 
+test('a request that comes before its address is served does not spoil a later one from the same port', async () => {
+  // The port is below the ephemeral range, so no other request uses it.
+  const [address, sourcePort] = ['198.18.200.1', 20_000];
+  await expect(alice.get(address, { sourcePort })).rejects.toMatchObject({ code: 7 });
+
+  await tenant.expose('chosen', { ...web, loadBalancerIP: address });
+  expect(await reachable(tenant, alice, 'chosen')).toBe(address);
+
+  expect(await alice.get(address, { sourcePort })).toMatch(/^web saw /);
+});
+
 test('a source range lets one client in and keeps another out', async () => {
   await tenant.expose('private', { ...web, loadBalancerSourceRanges: [`${alice.addresses[0]}/32`] });
   const address = await reachable(tenant, alice, 'private');
@@ -93,7 +106,7 @@ test('a source range lets one client in and keeps another out', async () => {
 });
 
 test("with the Local policy and a Pod on one Node of two, no request fails and the Pod sees the client's address", async () => {
-  await tenant.expose('local', { ...web, externalTrafficPolicy: 'Local' });
+  await tenant.expose('local', localWeb);
 
   const { pages, failures } = await alice.during(await reachable(tenant, alice, 'local'));
 
@@ -143,31 +156,29 @@ test('no request fails while the leader is killed and another takes over', async
       ?.at(-1) ?? '';
   const [leader] = (await providerPods(tenant)).toSorted((a, b) => ledSince(b).localeCompare(ledSince(a)));
 
-  const { failures } = await alice.during(address, async () => {
+  const disruption = await disruptionDuring(site.lab, alice, address, async () => {
     await vmOf(leader).kill(leader.status.containerStatuses.find(({ name }) => name === 'controller').containerID);
     await eventually(async () => (await leaseHolder()) !== holder, PATIENT);
-    await tenant.expose('after-kill', web);
-    await tenant.address('after-kill');
+    // The new leader can serve a Local Service only once it has every cache that it needs for the older Services.
+    await tenant.expose('after-kill', localWeb);
+    await reachable(tenant, bob, 'after-kill');
   });
 
-  expect(failures).toEqual([]);
+  expect(disruption).toEqual({ failures: [], routingChanges: [] });
   expect(await tenant.address('local')).toBe(address);
 });
 
 test('no request fails while the chart is upgraded, the addresses stay, and the replicas spread', async () => {
-  const mirrors = async () => (await infra.services.list()).map((each) => [each.metadata.uid, addressesOf(each)]);
-  const before = await mirrors();
   const address = await tenant.address('web');
 
-  const { failures } = await alice.during(address, async () => {
+  const disruption = await disruptionDuring(site.lab, alice, address, async () => {
     await upgrade({ podAnnotations: { revision: 'third' } });
-    await tenant.expose('after-upgrade', web);
-    await tenant.address('after-upgrade');
+    await tenant.expose('after-upgrade', localWeb);
+    await reachable(tenant, bob, 'after-upgrade');
   });
 
-  expect(failures).toEqual([]);
+  expect(disruption).toEqual({ failures: [], routingChanges: [] });
   expect(await tenant.address('web')).toBe(address);
-  expect(await mirrors()).toEqual(expect.arrayContaining(before));
   expect((await providerPods(tenant)).map(({ spec }) => spec.nodeName).toSorted()).toEqual(['vm-1', 'vm-2']);
   await eventually(() => webhookAnswers(tenant));
 });

@@ -1,6 +1,7 @@
 import { afterAll, beforeEach, expect } from 'vitest';
 import { apply, get } from '../../lab/e2e/add-ons.ts';
 import { IMAGE_NAME } from '../../lab/e2e/images.ts';
+import { watchRouting } from '../../lab/e2e/routing-changes.ts';
 import { Site } from '../../lab/e2e/site.ts';
 import { newNode, UNINITIALIZED_TAINT } from '../../lab/objects.ts';
 import { eventually } from '../../lab/waits.ts';
@@ -91,6 +92,21 @@ export async function reachable(tenant, client, name: string) {
     for (let count = 0; count < 20; count++) await client.get(address, { seconds: 2 });
   }, PATIENT);
   return address;
+}
+
+/**
+ * Requests the page at `address` while `work` runs, and returns the requests that failed and the changes that were made
+ * to the routing of existing Services in either cluster. A failure with no change points at the lab, not at underkube.
+ */
+export async function disruptionDuring({ tenant, infra }, client, address: string, work: () => Promise<unknown>) {
+  const watching = new AbortController();
+  try {
+    const routingChanges = await watchRouting([tenant, infra], watching.signal);
+    const { failures } = await client.during(address, work);
+    return { failures, routingChanges: await routingChanges() };
+  } finally {
+    watching.abort();
+  }
 }
 
 /** The kubeconfig of an account that the chart made with `remote`, by the manual's commands. Returns its path. */
