@@ -2,7 +2,8 @@ import { CloudStackDouble, type Call } from '../lab/cloudstack/double.ts';
 import { TENANT_GRANTS } from '../lab/grants.ts';
 import { TenantLab } from '../lab/lab.ts';
 import { taintsOf, UNINITIALIZED_TAINT } from '../lab/objects.ts';
-import { eventually, inParallel } from '../lab/waits.ts';
+import { eventually } from '../lab/waits.ts';
+import { mapInParallel } from '../src/lib/parallel.ts';
 import { pause } from '../src/lib/time.ts';
 import { PRODUCT, type Bench, type Metric, type Scenario } from './scenario.ts';
 
@@ -65,7 +66,7 @@ async function measure(bench: Bench, lab: TenantLab, account: Account): Promise<
   // No period ends during these, so each count is the operation's alone.
   const product = await account.deploy(3600);
   await account.commands(async () => {}, QUIET_MS);
-  await account.count(`for ${NODES} Nodes that join`, () => inParallel([...Array(NODES).keys()], join), 0);
+  await account.count(`for ${NODES} Nodes that join`, () => mapInParallel([...Array(NODES).keys()], join), 0);
   await account.commands(() => expose('first'));
   await account.count('for a new Service', () => expose('second'));
   await account.count(

@@ -1,11 +1,11 @@
 import { INFRA_GRANTS } from '../lab/grants.ts';
 import { CLUSTER_NAME } from '../lab/kubevirt.ts';
 import { Lab, type KubevirtDeployment } from '../lab/lab.ts';
-import { inParallel } from '../lab/waits.ts';
-import { parseConfig } from '../src/providers/kubevirt/config/config.ts';
-import { newMirror } from '../src/providers/kubevirt/mirrors/desired.ts';
-import { scopeOf } from '../src/providers/kubevirt/config/scope.ts';
 import type { Service } from '../src/kube/objects.ts';
+import { mapInParallel } from '../src/lib/parallel.ts';
+import { parseConfig } from '../src/providers/kubevirt/config/config.ts';
+import { scopeOf } from '../src/providers/kubevirt/config/scope.ts';
+import { newMirror } from '../src/providers/kubevirt/mirrors/desired.ts';
 import { addWorkers } from './kubevirt/fleet.ts';
 import { numbered } from './kubevirt/trial.ts';
 import { FLOOR, PRODUCT, type Bench, type Metric, type Scenario } from './scenario.ts';
@@ -63,7 +63,7 @@ async function measure(bench: Bench, objects: number, rounds: number, target: Me
     const cleanup = ['cleanup', ...product.args.filter((arg) => !arg.startsWith('--kubeconfig'))];
     await compare(`cleanup: listing ${size(2 * half)} mirrors`, cleanup, () => infra.services.list());
     const deleteAll = async () =>
-      inParallel(await infra.services.list(), ({ metadata }) => infra.services.delete(metadata));
+      mapInParallel(await infra.services.list(), ({ metadata }) => infra.services.delete(metadata));
     const refill = async (): Promise<void> => {
       if ((await infra.services.list({ metadataOnly: true })).length === 0)
         await addMirrors(lab, [...services, ...strays]);
@@ -77,9 +77,9 @@ async function measure(bench: Bench, objects: number, rounds: number, target: Me
 
 async function populate(lab: Lab, count: number): Promise<Service[]> {
   const workers = await addWorkers(lab, count);
-  await inParallel(workers, ({ node, providerID }) => lab.tenant.register({ ...node, spec: { providerID } }));
+  await mapInParallel(workers, ({ node, providerID }) => lab.tenant.register({ ...node, spec: { providerID } }));
   const services: Service[] = [];
-  await inParallel(numbered('web', count), async (name) => services.push(await lab.tenant.expose(name)));
+  await mapInParallel(numbered('web', count), async (name) => services.push(await lab.tenant.expose(name)));
   return services;
 }
 
@@ -87,7 +87,7 @@ async function addMirrors({ tenant, infra }: Lab, services: Service[]): Promise<
   const config = parseConfig(undefined, infra.client.telemetry.log);
   const scope = scopeOf(config, infra.namespace, { name: CLUSTER_NAME, given: true });
   const tenantID = await tenant.identity();
-  await inParallel(services, (service) => {
+  await mapInParallel(services, (service) => {
     const mirror = newMirror({ service, scope, tenantID, route: 'selector' });
     // A cluster has fewer node ports than this many mirrors would take.
     return infra.services.create({ ...mirror, spec: { ...mirror.spec, allocateLoadBalancerNodePorts: false } });

@@ -5,12 +5,13 @@ import type { Api } from '../src/kube/api.ts';
 import type { KubeClient } from '../src/kube/client.ts';
 import type { EndpointSlice, Event, KubeObject, Node, Service } from '../src/kube/objects.ts';
 import { collectionPath, ENDPOINT_SLICES, EVENTS, NODES, SERVICES, type Resource } from '../src/kube/resources.ts';
+import { mapInParallel } from '../src/lib/parallel.ts';
 import type { ApiServer, KubeconfigOptions } from './api-server.ts';
 import { AUDITED_GROUP, isWrite, type ApiRequest } from './audit-log.ts';
 import type { Grant } from './grants.ts';
 import { run, type Exit } from './processes.ts';
 import { program } from './programs.ts';
-import { eventually, found, inParallel } from './waits.ts';
+import { eventually, found } from './waits.ts';
 
 export interface User {
   name: string;
@@ -103,7 +104,9 @@ export class Cluster {
         return this.#bind(user, here, namespace);
       }),
     );
-    return () => inParallel(revokers, (revoke) => revoke());
+    return async () => {
+      await mapInParallel(revokers, (revoke) => revoke());
+    };
   }
 
   /** Removes every Node, and every Service, EndpointSlice and Event, finalizers or not. */
@@ -131,7 +134,7 @@ export class Cluster {
   }
 
   async #purge(resource: Resource<KubeObject>, fieldSelector?: string): Promise<void> {
-    await inParallel(
+    await mapInParallel(
       await this.client.api(resource).list({ fieldSelector, metadataOnly: true }),
       async ({ metadata }) => {
         const api = this.client.api(resource, metadata.namespace);

@@ -5,7 +5,7 @@ import { json } from 'node:stream/consumers';
 import { ApiError } from '../src/kube/api-error.ts';
 import type { Draft, Node, Service } from '../src/kube/objects.ts';
 import { collectionPath, LEASES, NODES, SERVICES } from '../src/kube/resources.ts';
-import { messageOf } from '../src/telemetry/log.ts';
+import { messageOf } from '../src/lib/errors.ts';
 import { Cluster, type User } from './cluster.ts';
 import {
   addressesOf,

@@ -34,15 +34,6 @@ export async function consistently(check: () => unknown, { forMs = 1_000 } = {})
   await attempt(check);
 }
 
-/** Runs `task` on each item, `clients` at a time. */
-export async function inParallel<T>(items: T[], task: (item: T) => Promise<unknown>, clients = 16): Promise<void> {
-  const rest = items.values();
-  const client = async (): Promise<void> => {
-    for (const item of rest) await task(item);
-  };
-  await Promise.all(Array.from({ length: clients }, client));
-}
-
 async function attempt<T>(check: () => T | Promise<T>): Promise<T> {
   const value = await check();
   if (value === false) throw new Error(`this does not hold: ${check.toString()}`);

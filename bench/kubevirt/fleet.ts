@@ -1,9 +1,9 @@
 import type { Machine } from '../../lab/kubevirt-cluster.ts';
 import type { Lab } from '../../lab/lab.ts';
 import { newNode, taintsOf, UNINITIALIZED_TAINT } from '../../lab/objects.ts';
-import { inParallel } from '../../lab/waits.ts';
 import type { Draft, Node } from '../../src/kube/objects.ts';
 import { NODES } from '../../src/kube/resources.ts';
+import { mapInParallel } from '../../src/lib/parallel.ts';
 import type { Observer } from '../observer.ts';
 import { numbered, type Trial } from './trial.ts';
 
@@ -20,9 +20,9 @@ export interface Worker extends Machine {
 /** Adds machines on hosts to the infra, and returns each with the Node that its kubelet would register. */
 export async function addWorkers({ infra }: Lab, count: number): Promise<Worker[]> {
   const hosts = numbered('host', Math.ceil(count / MACHINES_PER_HOST));
-  await inParallel(hosts, (host) => infra.addHost(host, { zone: `zone-${hosts.indexOf(host) % 3}`, region: 'lab' }));
+  await mapInParallel(hosts, (host) => infra.addHost(host, { zone: `zone-${hosts.indexOf(host) % 3}`, region: 'lab' }));
   const workers: Worker[] = [];
-  await inParallel([...numbered('worker', count).entries()], async ([index, name]) => {
+  await mapInParallel([...numbered('worker', count).entries()], async ([index, name]) => {
     const options = { instanceType: 'u1.large', launcherPod: count <= MAX_LAUNCHER_PODS };
     const machine = await infra.addMachine(name, { ...options, host: hosts[index % hosts.length] });
     workers[index] = { ...machine, node: newNode(name, { images: IMAGES }) };
@@ -35,7 +35,7 @@ export async function join(trial: Trial, workers: Worker[]): Promise<void> {
   const { tenant } = trial.lab;
   const waits: Promise<unknown>[] = [];
   let initialized: Observer<Node> | undefined;
-  await inParallel(workers, async ({ name, node }) => {
+  await mapInParallel(workers, async ({ name, node }) => {
     const born = await tenant.register(node);
     if (trial.floor || !taintsOf(born).includes(UNINITIALIZED_TAINT)) return;
     // The zone comes in the write that takes the taint away, and metadata alone is much cheaper to watch.

@@ -1,9 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
 import { addressesOf } from '../../lab/objects.ts';
-import { eventually, inParallel } from '../../lab/waits.ts';
+import { eventually } from '../../lab/waits.ts';
 import { loadBalancerName } from '../../src/cloud/load-balancers.ts';
 import type { Service } from '../../src/kube/objects.ts';
 import { ENDPOINT_SLICES, SERVICES } from '../../src/kube/resources.ts';
+import { mapInParallel } from '../../src/lib/parallel.ts';
 import { pause } from '../../src/lib/time.ts';
 import type { Observer } from '../observer.ts';
 import type { Bench, Metric } from '../scenario.ts';
@@ -46,7 +47,7 @@ export function behindPending(bench: Bench): Promise<void> {
     const { tenant, infra } = trial.lab;
     await startSmallCluster(trial);
     infra.allocator.withhold(({ spec }) => spec?.ports?.[0]?.port === 9);
-    await inParallel(stuck, async (name) => {
+    await mapInParallel(stuck, async (name) => {
       const service = await tenant.expose(name, { ports: [{ port: 9 }] });
       await trial.floor?.createMirror(service);
     });

@@ -4,9 +4,9 @@ import type { Deployment } from '../../lab/deployment.ts';
 import { INFRA_GRANTS, TENANT_GRANTS } from '../../lab/grants.ts';
 import { Lab } from '../../lab/lab.ts';
 import { addressesOf, type ServiceOptions } from '../../lab/objects.ts';
-import { inParallel } from '../../lab/waits.ts';
 import type { KubeObject, Service } from '../../src/kube/objects.ts';
 import { SERVICES } from '../../src/kube/resources.ts';
+import { mapInParallel } from '../../src/lib/parallel.ts';
 import { pause } from '../../src/lib/time.ts';
 import { Observer, type Observed } from '../observer.ts';
 import type { Bench, Metric } from '../scenario.ts';
@@ -145,7 +145,7 @@ export class Trial {
   /** Creates Services from 16 clients, and resolves when the user has seen the address of each. */
   async serve(names: string[], options?: ServiceOptions): Promise<void> {
     const provisioned: Promise<unknown>[] = [];
-    await inParallel(names, async (name) => {
+    await mapInParallel(names, async (name) => {
       const service = await this.lab.tenant.expose(name, options);
       if (this.floor) provisioned.push(this.floor.provision(service));
     });

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
+import { mapInParallel } from '../../src/lib/parallel.ts';
 import type { Product } from '../product.ts';
-import { eventually, inParallel } from '../waits.ts';
+import { eventually } from '../waits.ts';
 import type { World } from './world.ts';
 
 const BATCH = 20;
@@ -23,7 +24,7 @@ export async function churn(world: World, bundle: string, rounds: number): Promi
   const heaps: number[] = [];
   for (let round = 1; round <= rounds; round++) {
     const names = Array.from({ length: BATCH }, (_, index) => `churn-${round}-${index}`);
-    await inParallel(names, (name) => live(world, name));
+    await mapInParallel(names, (name) => live(world, name));
     world.infra.proxy.inject(round % 2 ? 'reset' : '410')();
     const { heapUsed, rss } = await memoryOf(product);
     heaps.push(heapUsed);

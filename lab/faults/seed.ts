@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
+import { messageOf } from '../../src/lib/errors.ts';
 import { pause } from '../../src/lib/time.ts';
-import { messageOf } from '../../src/telemetry/log.ts';
 import { TENANT_GRANTS } from '../grants.ts';
 import type { LaunchOptions } from '../product.ts';
 import { eventually } from '../waits.ts';

@@ -1,9 +1,9 @@
 import { parseArgs } from 'node:util';
-import { messageOf } from '../../src/telemetry/log.ts';
+import { messageOf } from '../../src/lib/errors.ts';
 import { Lab, TenantLab } from '../lab.ts';
 import { BUNDLE } from '../product.ts';
-import { cloudstackWorld } from './cloudstack-world.ts';
 import { churn } from './churn.ts';
+import { cloudstackWorld } from './cloudstack-world.ts';
 import { kubevirtWorld } from './kubevirt-world.ts';
 import { runSeed } from './seed.ts';
 import type { World } from './world.ts';

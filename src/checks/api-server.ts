@@ -1,19 +1,14 @@
 import type { V1SelfSubjectReview, VersionInfo } from '@kubernetes/client-node';
+import type { Finding } from '../cloud/diagnostics.ts';
 import { hasCode } from '../kube/api-error.ts';
 import type { KubeClient, Permission } from '../kube/client.ts';
-import { messageOf } from '../telemetry/log.ts';
-import type { Finding } from '../cloud/provider.ts';
+import { messageOf } from '../lib/errors.ts';
 
 // The checks that `underkube doctor` makes of any Kubernetes API server, tenant or infra.
 
 /** Several verbs on one resource. */
 export interface Need extends Omit<Permission, 'verb'> {
   verbs: string[];
-}
-
-/** `1 Node`, `2 Nodes`. */
-export function counted(count: number, noun: string): string {
-  return `${count} ${noun}${count === 1 ? '' : 's'}`;
 }
 
 /** A check that cannot be made has failed, and the others go on. */

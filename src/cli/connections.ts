@@ -1,38 +1,44 @@
 import { existsSync } from 'node:fs';
 import { isIPv6 } from 'node:net';
-import { UsageError } from '../events/errors.ts';
-import type { ClusterName, Provider } from '../cloud/provider.ts';
+import type { Provider, ProviderOptions } from '../cloud/provider.ts';
+import type { ClusterName, TenantSource } from '../cloud/tenant-source.ts';
 import { KubeClient } from '../kube/client.ts';
 import type { KubeconfigSource } from '../kube/kubeconfig.ts';
 import { isLabelValue } from '../kube/names.ts';
-import { secretKubeconfig, type SecretKey } from '../kube/secret-kubeconfig.ts';
+import { readSetting, UsageError } from '../lib/errors.ts';
 import { readText } from '../lib/text-files.ts';
-import { messageOf } from '../telemetry/log.ts';
 import type { Telemetry } from '../telemetry/telemetry.ts';
+import { singleTenant } from '../tenant/single-source.ts';
 import type { Invocation } from './command.ts';
 import type { Values } from './flags/parser.ts';
-import type { CONNECTION_FLAGS } from './flags/table.ts';
+import type { RUN_FLAGS } from './flags/table.ts';
 import { PROVIDER_BY_PROGRAM, PROVIDERS } from './providers.ts';
 
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
 
 /** Turns the connection flags into clients and a provider. Whatever is wrong with them is a UsageError. */
 export class Connections {
-  readonly #flags: Values<typeof CONNECTION_FLAGS>;
+  readonly #flags: Values<typeof RUN_FLAGS>;
   readonly #invocation: Invocation;
   readonly #telemetry: Telemetry;
   #tenant: KubeClient | undefined;
+  #clusterName: ClusterName | undefined;
 
-  constructor(flags: Values<typeof CONNECTION_FLAGS>, invocation: Invocation, telemetry: Telemetry) {
+  constructor(flags: Values<typeof RUN_FLAGS>, invocation: Invocation, telemetry: Telemetry) {
     this.#flags = flags;
     this.#invocation = invocation;
     this.#telemetry = telemetry;
   }
 
   clusterName(): ClusterName {
+    this.#clusterName ??= this.#readClusterName();
+    return this.#clusterName;
+  }
+
+  #readClusterName(): ClusterName {
     const typed = this.#flags['cluster-name'];
     if (typed === undefined) return { name: 'kubernetes', given: false };
-    // Manifests have no shell to take the quotes off.
+    // A manifest's arguments pass through no shell, so quotes that were copied from a command line are still there.
     const name = typed.replace(/^(["'])(.*)\1$/, '$2');
     if (!name || !isLabelValue(name)) {
       throw new UsageError([
@@ -43,41 +49,42 @@ export class Connections {
     return { name, given: true };
   }
 
-  /** With `tenant: false`, the provider must do without asking the tenant for its credentials. */
-  async provider({ publishPorts = false, tenant = true } = {}): Promise<Provider> {
+  /** With `asksTenant: false`, the provider must do without the tenant's API server. */
+  async provider({ asksTenant = true } = {}): Promise<Provider> {
     const { program, env, signal } = this.#invocation;
     const name = this.#flags['cloud-provider'] ?? PROVIDER_BY_PROGRAM[program] ?? '';
-    const load = Object.hasOwn(PROVIDERS, name) ? PROVIDERS[name] : undefined;
-    if (!load) {
+    const open = Object.hasOwn(PROVIDERS, name) ? PROVIDERS[name] : undefined;
+    if (!open) {
       const found = name ? `, not ${JSON.stringify(name)}` : '';
       throw new UsageError([`--cloud-provider: expected one of ${Object.keys(PROVIDERS).join(', ')}${found}`]);
     }
-    const connectBySecret = async (secret: SecretKey): Promise<KubeClient> =>
-      this.#load('infra', `Secret ${secret.name}`, await secretKubeconfig(this.tenant(), secret, signal));
     const file = this.#flags['cloud-config'];
-    return (await load()).openProvider({
-      config: file && usable(`--cloud-config: ${file}`, () => readText(file)),
+    const options: ProviderOptions = {
+      config: file && readSetting(`--cloud-config: ${file}`, () => readText(file)),
       env,
-      publishPorts,
+      signal,
       telemetry: this.#telemetry,
-      connect: (kubeconfig) =>
-        this.#load('infra', 'kubeconfig', pathOrText(kubeconfig) ?? this.#inCluster('kubeconfig')),
-      connectBySecret: tenant ? connectBySecret : undefined,
-    });
+      connect: (setting, kubeconfig) => this.#load('infra', setting, kubeconfig ?? this.#inCluster(setting)),
+      tenant: asksTenant ? () => this.tenant() : undefined,
+    };
+    return open(options, this.#flags);
   }
 
+  /** The clusters that the provider discovers, if it can, and otherwise the one that the flags name. */
+  tenantSource(provider: Provider): TenantSource {
+    const { name, given } = this.clusterName();
+    return provider.discoverTenants?.(given ? name : undefined) ?? this.flagSource();
+  }
+
+  /** The source whose one tenant is the cluster that the flags name. */
+  flagSource(): TenantSource {
+    return singleTenant({ cluster: this.clusterName(), connect: (telemetry) => this.#connectTenant(telemetry) });
+  }
+
+  /** A client for the tenant that the flags name. It belongs to the process, and is for requests outside the controllers. */
   tenant(): KubeClient {
-    const { kubeconfig: file, master: server } = this.#flags;
-    this.#tenant ??= this.#load('tenant', '--kubeconfig', {
-      ...(file ? { file } : this.#inCluster('--kubeconfig')),
-      server,
-    });
+    this.#tenant ??= this.#connectTenant(this.#telemetry);
     return this.#tenant;
-  }
-
-  /** A tenant that the provider found. */
-  discovered(kubeconfig: string, telemetry: Telemetry = this.#telemetry): KubeClient {
-    return KubeClient.load('tenant', { text: kubeconfig, selfContained: true }, telemetry);
   }
 
   /** The cluster that vouches for readers of metrics: the one named, else the Pod's own, else the tenant. */
@@ -87,10 +94,16 @@ export class Connections {
     return inAnotherCluster ? this.#load('auth', flag, this.#inCluster(flag)) : this.tenant();
   }
 
-  #load(name: string, setting: string, source: KubeconfigSource): KubeClient {
+  #connectTenant(telemetry: Telemetry): KubeClient {
+    const { kubeconfig: file, master: server } = this.#flags;
+    const source = file ? { file } : this.#inCluster('--kubeconfig');
+    return this.#load('tenant', '--kubeconfig', { ...source, server }, telemetry);
+  }
+
+  #load(name: string, setting: string, source: KubeconfigSource, telemetry = this.#telemetry): KubeClient {
     const defaultCaFile = this.#invocation.env['SSL_CERT_FILE'];
-    // Assigned, not copied: a Secret's text is updated in place.
-    return usable(setting, () => KubeClient.load(name, Object.assign(source, { defaultCaFile }), this.#telemetry));
+    // The source is extended and not copied, because the text of one that follows a Secret is updated in place.
+    return readSetting(setting, () => KubeClient.load(name, Object.assign(source, { defaultCaFile }), telemetry));
   }
 
   #isInCluster(): boolean {
@@ -103,7 +116,7 @@ export class Connections {
     }
     const { KUBERNETES_SERVICE_HOST: host = '', KUBERNETES_SERVICE_PORT: port = '443' } = this.#invocation.env;
     const server = `https://${isIPv6(host) ? `[${host}]` : host}:${port}`;
-    const namespace = usable(setting, () => readText(`${SERVICE_ACCOUNT}/namespace`).trim());
+    const namespace = readSetting(setting, () => readText(`${SERVICE_ACCOUNT}/namespace`).trim());
     const kubeconfig = {
       'current-context': 'pod',
       contexts: [{ name: 'pod', context: { cluster: 'pod', user: 'pod', namespace } }],
@@ -111,19 +124,5 @@ export class Connections {
       users: [{ name: 'pod', user: { tokenFile: `${SERVICE_ACCOUNT}/token` } }],
     };
     return { text: JSON.stringify(kubeconfig) };
-  }
-}
-
-/** A kubeconfig's own text has several lines, or is one line of JSON or flow YAML. */
-function pathOrText(kubeconfig: string | undefined): KubeconfigSource | undefined {
-  if (!kubeconfig?.trim()) return undefined;
-  return /\n|^\{/.test(kubeconfig.trim()) ? { text: kubeconfig } : { file: kubeconfig.trim() };
-}
-
-function usable<T>(setting: string, read: () => T): T {
-  try {
-    return read();
-  } catch (error) {
-    throw new UsageError([`${setting}: ${messageOf(error)}`], { cause: error });
   }
 }

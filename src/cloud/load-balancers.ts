@@ -1,41 +1,47 @@
+import type { Notice } from '../events/notice.ts';
 import type { KubeClient } from '../kube/client.ts';
 import type { Ingress, Node, Service } from '../kube/objects.ts';
 import type { WatchCache } from '../kube/watch-cache.ts';
-import type { Notice } from '../events/errors.ts';
 
 /** The load balancers of one tenant. */
 export interface LoadBalancers {
-  /** How often a load balancer without an address is looked at again, and when its wait becomes a Warning. */
+  /** How often a load balancer that has no address is read again. */
   readonly pollMs: number;
+  /** How long a Service may wait for an address before it gets a Warning. */
   readonly timeoutMs: number;
   /** Whether a Service with this `loadBalancerClass` is ours. One with no class always is. */
   servesClass(loadBalancerClass: string): boolean;
   /**
-   * What will not work as written. Pure: the webhook returns these as warnings, for a Service that has no UID, node ports
-   * or IP families yet. The controller adds them to whatever `ensure` reports.
+   * Says which parts of a Service will not work as written. It is pure. The webhook returns the notices as warnings, for a
+   * Service that has no UID, node ports or IP families yet. The controller adds them to whatever `ensure` reports.
    */
   review(service: Service): Notice[];
   /** Called each time this replica becomes the leader. It must not wait for the infra. */
-  start(tenant: Tenant, signal: AbortSignal): Provisioner;
-  /** A live listing of what stands under this cluster's name, whoever made it. It needs no tenant. */
+  start(tenant: TenantAccess, signal: AbortSignal): Provisioner;
+  /** Lists the infra's load balancers that bear this cluster's name, whoever made them. It works without the tenant. */
   list(options?: { countBackends?: boolean }): Promise<Provisioned[]>;
 }
 
 /** The tenant cluster, as a Provisioner may use it. */
-export interface Tenant {
-  /** The UID of `default/kubernetes`. Everything that we create is stamped with it. */
+export interface TenantAccess {
+  /** The UID of `default/kubernetes`. We mark everything that we create in the infra with it. */
   identity(): string;
   readonly client: KubeClient;
   /** Every Node, trimmed, by name. Await `ready()` before taking a Node's absence for a fact. */
   readonly nodes: WatchCache<Node>;
-  /** The Services that are or were ours, by `namespace/name`, and by load balancer name through `lookup`. Synced. */
+  /** The LoadBalancer Services, and those that still have a load balancer. It is synced, and indexed by load balancer name. */
   readonly services: WatchCache<Service>;
-  /** Sets annotations on a Service, or removes those that are null. For what must be recorded before it is used. */
+  /** Sets annotations on a Service, or removes those that are null. A cloud keeps here what must survive a crash. */
   annotate(service: Service, annotations: Record<string, string | null>): Promise<void>;
-  /** Has the Service with this load balancer name reconciled soon. With no such Service, orphans are looked for. */
+  /**
+   * Whether the cloud config points at the part of the infra that holds this cluster. A wrong namespace or project also
+   * answers "not found", so ask this before you act on a load balancer being missing.
+   */
+  isScopeConfirmed(): Promise<boolean>;
+  /** Queues the Service with this load balancer name. If there is no such Service, it starts a search for orphans. */
   changed(loadBalancerName: string): void;
   /** Throws once this replica no longer leads. Call it before each write to the infra. */
-  checkTerm: () => void;
+  assertLeading: () => void;
 }
 
 /** Calls for one Service never overlap; those for different Services do. */
@@ -51,28 +57,31 @@ export interface Provisioner {
 }
 
 export interface Outcome {
-  /** Empty while there is no address. It replaces the Service's own, so empty also withdraws one. */
+  /** The new `status.loadBalancer.ingress` of the Service. An empty list withdraws the address that it has. */
   ingress: Ingress[];
-  /** What stands now. The first gives its reason to the Service's condition. */
+  /** The problems that hold now, the most pressing first. They go into the Service's condition. */
   notices: Notice[];
-  /** What this call did that the user should hear of. These become Events alone. */
+  /** What this call did that the user should hear of once. These become Events, and stay out of the condition. */
   events?: Notice[];
-  /** Part of the work failed, as a notice says, and should be tried again with back-off. */
-  incomplete?: boolean;
+  /**
+   * The failures of parts of the work, which the controller reports ahead of `notices`. It retries the Service unless
+   * all of them are TerminalErrors. A Service that can have no address as it is written must have a TerminalError here.
+   */
+  errors?: unknown[];
 }
 
 /** A load balancer as the infra holds it. */
 export interface Provisioned {
   /** `loadBalancerName` of the Service that it was made for. */
   name: string;
-  /** For people: `Service infra/a0123…`. */
+  /** Names it for people, as in `Service infra/a0123…`. */
   description: string;
   /** The Service that it was made for, where the infra records it. */
   service?: { namespace: string; name: string };
-  /** The tenant identity that it is stamped with. The Go providers stamp none. */
+  /** The identity of the tenant that it was made for. The Go providers record none. */
   tenant?: string;
   addresses: string[];
-  /** Set under `countBackends`, where the infra can tell. */
+  /** It is set when `countBackends` was asked for, and the infra can tell. */
   readyBackends?: number;
   /** Removes it and all that was made for it. True once it is gone; false while it is on its way out. */
   remove(): Promise<boolean>;

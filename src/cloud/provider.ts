@@ -1,100 +1,71 @@
 import type { KubeClient } from '../kube/client.ts';
-import type { Service } from '../kube/objects.ts';
-import type { SecretKey } from '../kube/secret-kubeconfig.ts';
+import type { KubeconfigSource } from '../kube/kubeconfig.ts';
 import type { Telemetry } from '../telemetry/telemetry.ts';
+import type { DoctorInput, Finding } from './diagnostics.ts';
 import type { LoadBalancers, Provisioned } from './load-balancers.ts';
 import type { Machines } from './machines.ts';
+import type { ClusterName, TenantSource } from './tenant-source.ts';
+
+// The provider contract. A provider is one kind of infra, opened once for the process. It gives each tenant a Cloud.
 
 export interface ProviderOptions {
   /** The text of `--cloud-config`. */
   config: string | undefined;
   env: Readonly<Record<string, string | undefined>>;
-  /** `--enable-lb-port-mapping`. */
-  publishPorts: boolean;
   telemetry: Telemetry;
-  /** A client for a Kubernetes infra, from a kubeconfig's path or text; without one, the cluster that we run in. */
-  connect: (kubeconfig: string | undefined) => KubeClient;
-  /** As `connect`, from a kubeconfig in a Secret of the tenant. Absent when there is no tenant to ask. */
-  connectBySecret?: (secret: SecretKey) => Promise<KubeClient>;
+  /** Aborts when the process begins to shut down. */
+  signal: AbortSignal;
+  /**
+   * Makes a client for an infra that is a Kubernetes cluster. Without a kubeconfig, that is the cluster which the process
+   * runs in. A kubeconfig that cannot be used is a UsageError that names `setting`.
+   */
+  connect: (setting: string, kubeconfig: KubeconfigSource | undefined) => KubeClient;
+  /** A client for the tenant that the flags name. It is absent for a command that must work when the tenant is gone. */
+  tenant?: () => KubeClient;
 }
 
-/** What each cloud's folder exports. It checks the config, throwing UsageError, and sends the infra no request. */
-export type OpenProvider = (options: ProviderOptions) => Provider;
-
+/** Each provider's `openProvider` returns one. It checks the config, throwing UsageError, and sends the infra no request. */
 export interface Provider {
   cloudFor(cluster: ClusterName): Cloud;
-  /** Present when the cloud finds its own tenants, which then need no `--kubeconfig`. */
-  discovery?: Discovery;
+  /** Present when the infra knows its own tenants, which then need no `--kubeconfig`. With `only`, it lists just that one. */
+  discoverTenants?(only: string | undefined): TenantSource;
 }
 
-export interface ClusterName {
-  /** A valid label value. */
-  name: string;
-  /** False when the name is only the default, which many clusters share. */
-  given: boolean;
-}
-
-export interface Discovery {
-  /** The clusters that can be served now; with `only`, that one alone. */
-  list(only: string | undefined): Promise<DiscoveredCluster[]>;
-  /**
-   * Calls `serve` for each cluster as it appears, and aborts its signal when the cluster goes or its kubeconfig changes.
-   * Resolves once `signal` has aborted and every `serve` has returned.
-   */
-  follow(
-    only: string | undefined,
-    serve: (cluster: DiscoveredCluster, signal: AbortSignal) => Promise<void>,
-    signal: AbortSignal,
-  ): Promise<void>;
-}
-
-export interface DiscoveredCluster {
-  name: string;
-  kubeconfig: string;
+/** Which controllers run, under the names that `--controllers` has for them. */
+export interface Controllers {
+  /** `cloud-node` initializes Nodes, and keeps their labels and addresses current. */
+  nodes: boolean;
+  /** `cloud-node-lifecycle` taints a Node whose machine is halted, and deletes one whose machine is gone. */
+  nodeLifecycle: boolean;
+  /** `service` gives LoadBalancer Services their load balancers. */
+  services: boolean;
 }
 
 /** The infra as one tenant sees it. */
 export interface Cloud {
   /** The provider's name, as in `--cloud-provider`. */
   readonly name: string;
-  /** The part of the infra that serves the tenant, such as a namespace or a project. Tenants can read it. */
+  /** The part of the infra that serves the tenant, such as a namespace or a project. The tenant's users can read this text. */
   readonly scope: string;
-  /** The name that load balancers are listed under, where the config can put another in place of the one given. */
+  /** The cluster name that load balancers are listed under, if the cloud config can override `--cluster-name`. */
   readonly clusterName?: string;
-  /** Absent when the config turns that half off. */
-  readonly machines?: Machines;
-  readonly loadBalancers?: LoadBalancers;
-  /** Checks the infra side for `underkube doctor`, changing nothing. `tenant` is absent when it cannot be reached. */
-  diagnose(tenant: KubeClient | undefined, situation?: Situation): Promise<Finding[]>;
+  /** The controllers that the cloud config turns off. */
+  readonly disabled?: Partial<Controllers>;
+  readonly machines: Machines;
+  readonly loadBalancers: LoadBalancers;
   /**
-   * The terms of every machine in the listing that `machines.start` began. It spares `status` and `doctor` a live read
-   * for each Node that has no machine.
+   * Starts the caches that `machines` and `loadBalancers` share, as far as these controllers need them, and keeps them
+   * current until `signal` aborts. Every replica calls it once, before any lookup.
    */
-  machineTerms?(): Promise<Set<string>>;
+  start(controllers: Controllers, signal: AbortSignal): void;
+  /** Checks the infra for `underkube doctor`, and changes nothing. */
+  diagnose(input: DoctorInput): Promise<Finding[]>;
   /**
-   * For `cleanup --include-machines`: a live listing for each kind of thing that the cluster's machines are made of, in the
-   * order to remove them. It throws UsageError unless they are marked as this cluster's beyond doubt.
+   * For `cleanup --include-machines`, where the cloud supports it. Each function lists one kind of resource that the
+   * cluster's machines consist of, and they are in the order of removal. It throws UsageError unless those resources are
+   * marked as this cluster's beyond doubt.
    */
-  machineParts?(): (() => Promise<Removable[]>)[];
+  machineResources?(): (() => Promise<Removable[]>)[];
 }
 
 export type Removable = Pick<Provisioned, 'description' | 'remove'>;
-
-/** What `doctor` knows already. */
-export interface Situation {
-  /** The tenant's LoadBalancer Services and its identity. Absent when they cannot be listed. */
-  tenant?: { services: Service[]; identity: string };
-  /** The halves that the config and `--controllers` leave on. */
-  enabled: { machines: boolean; loadBalancers: boolean };
-}
-
-export interface Finding {
-  /** What was checked, in a few words. */
-  check: string;
-  result: 'ok' | 'warning' | 'failed';
-  detail: string;
-  /** The objects that it is about, a line each. The table shows the first few. */
-  items?: string[];
-  /** What to do about a warning or a failure. */
-  fix?: string;
-}

@@ -1,8 +1,7 @@
 import packageJson from '../../package.json' with { type: 'json' };
-import { UsageError } from '../events/errors.ts';
-import { messageOf } from '../telemetry/log.ts';
 import type { Command, Invocation } from '../cli/command.ts';
 import { describeFlags } from '../cli/flags/parser.ts';
+import { messageOf, UsageError } from '../lib/errors.ts';
 import { runAll, runController, runWebhook } from './run/command.ts';
 
 const COMMANDS: Record<string, () => Promise<Command> | Command> = {

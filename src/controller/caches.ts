@@ -1,10 +1,10 @@
+import { loadBalancerName } from '../cloud/load-balancers.ts';
+import type { Machines } from '../cloud/machines.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { trimMetadata, type Node, type Service, type StringMap } from '../kube/objects.ts';
 import { NODES, SERVICES } from '../kube/resources.ts';
 import { WatchCache } from '../kube/watch-cache.ts';
 import { EXCLUDE_LABEL } from '../plans/backends.ts';
-import { loadBalancerName } from '../cloud/load-balancers.ts';
-import { CLUSTER_NAMESPACE_ANNOTATION, INSTANCE_ID_LABEL, type Machines } from '../cloud/machines.ts';
 import { addressWriters, PROVIDED_IP_ANNOTATION } from '../plans/node-addresses.ts';
 import { isReady, MACHINE_LABELS } from '../plans/node.ts';
 import { needsRelease, PROVIDER_ANNOTATION } from '../plans/service-claim.ts';
@@ -12,18 +12,18 @@ import { needsRelease, PROVIDER_ANNOTATION } from '../plans/service-claim.ts';
 /** The Service whose UID is the tenant's identity. */
 export const IDENTITY_SERVICE = 'default/kubernetes';
 
-const NODE_LABELS = [...Object.values(MACHINE_LABELS).flat(), INSTANCE_ID_LABEL, EXCLUDE_LABEL];
-const NODE_ANNOTATIONS = [PROVIDED_IP_ANNOTATION, PROVIDER_ANNOTATION, CLUSTER_NAMESPACE_ANNOTATION];
+const NODE_LABELS = [...Object.values(MACHINE_LABELS).flat(), EXCLUDE_LABEL];
+const NODE_ANNOTATIONS = [PROVIDED_IP_ANNOTATION, PROVIDER_ANNOTATION];
 const READY = [{ type: 'Ready', status: 'True' }];
 
-/** Every Node, indexed by the terms of its machine. */
-export function nodeCache(client: KubeClient, machines: Machines | undefined): WatchCache<Node> {
+/** Every Node, indexed by the index keys of its machine. */
+export function nodeCache(client: KubeClient, machines: Machines): WatchCache<Node> {
   return new WatchCache({
     client,
     resource: NODES,
     query: { smallPages: true },
-    trim: trimNode,
-    index: (node) => machines?.termsOf(node) ?? [],
+    trim: (node) => trimNode(node, machines),
+    index: (node) => machines.indexKeysOf(node),
   });
 }
 
@@ -32,8 +32,8 @@ export function serviceCache(client: KubeClient): WatchCache<Service> {
   return new WatchCache({ client, resource: SERVICES, trim: trimService, index: (one) => [loadBalancerName(one)] });
 }
 
-/** About a twentieth of a real Node. Plans that read another field must add it here. */
-export function trimNode(node: Node): Node {
+/** Keeps only the fields that the plans read, which is about a twentieth of a real Node. */
+export function trimNode(node: Node, { nodeMetadata }: Pick<Machines, 'nodeMetadata'>): Node {
   const { name, uid, resourceVersion, deletionTimestamp, labels, annotations } = node.metadata;
   const writers = addressWriters(node);
   return {
@@ -42,8 +42,8 @@ export function trimNode(node: Node): Node {
       uid,
       resourceVersion,
       deletionTimestamp,
-      labels: pick(labels, NODE_LABELS),
-      annotations: pick(annotations, NODE_ANNOTATIONS),
+      labels: pick(labels, NODE_LABELS, nodeMetadata?.labels),
+      annotations: pick(annotations, NODE_ANNOTATIONS, nodeMetadata?.annotations),
       managedFields: writers.length > 0 ? writers : undefined,
     },
     spec: { providerID: node.spec?.providerID, taints: node.spec?.taints },
@@ -58,8 +58,8 @@ function trimService(service: Service): Service | undefined {
   return { metadata: trimMetadata(metadata), spec, status };
 }
 
-function pick(map: StringMap | undefined, keys: string[]): StringMap {
+function pick(map: StringMap | undefined, keys: string[], more: string[] = []): StringMap {
   const picked: StringMap = {};
-  for (const key of keys) if (map?.[key] !== undefined) picked[key] = map[key];
+  for (const key of [...keys, ...more]) if (map?.[key] !== undefined) picked[key] = map[key];
   return picked;
 }

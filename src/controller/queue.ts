@@ -1,12 +1,16 @@
+import { TerminalError } from '../events/errors.ts';
 import { hasCode } from '../kube/api-error.ts';
+import { messageOf } from '../lib/errors.ts';
 import { aborted, backoff } from '../lib/time.ts';
-import { messageOf } from '../telemetry/log.ts';
-import type { Telemetry } from '../telemetry/telemetry.ts';
+import type { TenantTelemetry } from '../telemetry/telemetry.ts';
 
-/** Done, look again after so many milliseconds, or try again with back-off as if it had thrown. */
-export type Result = 'done' | { afterMs: number } | 'retry';
+/**
+ * What a reconcile that did not fail asks for: nothing more, another look after a delay, or another look after a delay
+ * that grows each time. A reconcile that fails throws, and is retried with back-off unless its error is terminal.
+ */
+export type Result = 'done' | { afterMs: number } | 'backOff';
 
-export interface QueueOptions extends Telemetry {
+export interface QueueOptions extends TenantTelemetry {
   name: string;
   workers: number;
   reconcile: (key: string) => Promise<Result>;
@@ -25,12 +29,11 @@ const MAX_RETRY_MS = 30_000;
 export class Queue {
   readonly #options: QueueOptions;
   readonly #signal: AbortSignal;
-  /** In order. A key that is running stays out of it, so that taking the next one costs O(1). */
+  /** The keys in order of arrival. A key that is running stays out of it, so that taking the next one costs O(1). */
   readonly #waiting = new Set<string>();
   readonly #running = new Map<string, Running>();
   readonly #timers = new Map<string, NodeJS.Timeout>();
   readonly #failures = new Map<string, number>();
-  #reportedDepth = 0;
 
   constructor(options: QueueOptions, signal: AbortSignal) {
     this.#options = options;
@@ -49,7 +52,7 @@ export class Queue {
     }
   }
 
-  /** How many of the key's latest reconciles failed. With any, a retry is on its way. */
+  /** How many reconciles of the key have backed off in a row. When it is not zero, a retry is on its way. */
   failures(key: string): number {
     return this.#failures.get(key) ?? 0;
   }
@@ -76,27 +79,14 @@ export class Queue {
         this.#dispatch();
       });
     }
-    // Several tenants can share the gauge, so it moves by differences.
-    if (this.#waiting.size !== this.#reportedDepth) {
-      metrics.queueDepth.inc({ queue: name }, this.#waiting.size - this.#reportedDepth);
-      this.#reportedDepth = this.#waiting.size;
-    }
+    metrics.queueDepth.set({ queue: name }, this.#waiting.size);
   }
 
   async #run(key: string): Promise<void> {
-    const { reconcile, log, metrics, name } = this.#options;
     clearTimeout(this.#timers.get(key));
     this.#timers.delete(key);
-    let result: Result = 'retry';
-    try {
-      result = await reconcile(key);
-    } catch (error) {
-      // A conflict only means that our copy was a moment old.
-      const expected = hasCode(error, 409) || this.#signal.aborted;
-      if (!expected) metrics.reconcileErrors.inc({ queue: name });
-      log[expected ? 'debug' : 'warn']({ queue: name, key, error: messageOf(error) }, 'will retry');
-    }
-    if (result === 'retry') {
+    let result = await this.#options.reconcile(key).catch((error: unknown) => this.#onError(key, error));
+    if (result === 'backOff') {
       const failures = (this.#failures.get(key) ?? 0) + 1;
       this.#failures.set(key, failures);
       result = { afterMs: backoff(failures, FIRST_RETRY_MS, MAX_RETRY_MS) };
@@ -106,5 +96,15 @@ export class Queue {
     if (result === 'done' || this.#signal.aborted) return;
     const timer = setTimeout(() => this.add(key), Math.max(result.afterMs, 1));
     this.#timers.set(key, timer);
+  }
+
+  #onError(key: string, error: unknown): Result {
+    if (error instanceof TerminalError) return 'done';
+    const { log, metrics, name } = this.#options;
+    // A conflict only means that our copy of the object was a moment old.
+    const isExpected = hasCode(error, 409) || this.#signal.aborted;
+    if (!isExpected) metrics.reconcileErrors.inc({ queue: name });
+    log[isExpected ? 'debug' : 'warn']({ queue: name, key, error: messageOf(error) }, 'will retry');
+    return 'backOff';
   }
 }

@@ -1,16 +1,13 @@
-import { messageOf } from '../telemetry/log.ts';
+import { messageOf } from '../lib/errors.ts';
+import type { Notice } from './notice.ts';
+import type { Reason } from './reasons/catalogue.ts';
 
-/** Something that a user must be told. It becomes a Warning Event and, on a Service, part of its condition. */
-export interface Notice {
-  /** UpperCamelCase, and listed in docs/troubleshooting.md. */
-  reason: string;
-  /** Names the cause and the fix. It holds no credential, and nothing that changes from one attempt to the next. */
-  message: string;
-}
+// An error is either retried or terminal. Every error is retried with back-off, and counted in the metric that alerts the
+// operator, unless it is a TerminalError.
 
-/** A failure whose cause is known. It is shown to the user under its own reason, and retried with back-off. */
-export class Refusal extends Error implements Notice {
-  readonly reason: string;
+/** A failure whose cause is known. The user sees it under its own reason. */
+export class KnownError extends Error implements Notice {
+  readonly reason: Reason;
 
   constructor({ reason, message }: Notice, options?: ErrorOptions) {
     super(message, options);
@@ -18,19 +15,14 @@ export class Refusal extends Error implements Notice {
   }
 }
 
-/** Flags or config that cannot be used. The process lists the problems and exits 2. */
-export class UsageError extends Error {
-  /** Each starts with the flag or key at fault, as in `loadBalancer.enabled: expected true or false`. */
-  readonly problems: string[];
-
-  constructor(problems: string[], options?: ErrorOptions) {
-    super(problems.join('\n'), options);
-    this.problems = problems;
-  }
-}
+/**
+ * A failure that trying again cannot mend, because the tenant's object asks for something impossible. The object is
+ * reconciled again when it changes, when the cloud reports a change, or at the next resync.
+ */
+export class TerminalError extends KnownError {}
 
 /** What to tell a user about a failure. */
 export function noticeOf(error: unknown): Notice {
-  if (error instanceof Refusal) return { reason: error.reason, message: error.message };
+  if (error instanceof KnownError) return { reason: error.reason, message: error.message };
   return { reason: 'SyncFailed', message: `Failed, and will try again: ${messageOf(error)}.` };
 }

@@ -8,7 +8,7 @@ export interface Query {
   fieldSelector?: string;
   /** Asks for objects with nothing but their metadata. */
   metadataOnly?: boolean;
-  /** For objects of 10 kB or so, such as Nodes, when memory counts for more than round trips. */
+  /** Lists in smaller pages. This saves memory, at the cost of round trips, for objects of 10 kB or so such as Nodes. */
   smallPages?: boolean;
 }
 
@@ -120,13 +120,11 @@ export class Api<T extends KubeObject> {
     return this.#send('PATCH', `${this.#pathOf(name)}/status`, patch);
   }
 
-  /** Deletes this very object and never a namesake. One that is gone already counts as deleted. */
-  async delete({ name, uid }: { name: string; uid: string }): Promise<void> {
-    await this.remove({ name, uid });
-  }
-
-  /** As `delete`, and tells whether it is gone, or held by finalizers. One on its way out is not asked again. */
-  async remove({
+  /**
+   * Deletes the object with this UID, and never another one of the same name. Returns true when it is gone, and false
+   * while finalizers hold it. An object that is terminating already costs no request.
+   */
+  async delete({
     name,
     uid,
     deletionTimestamp,

@@ -36,11 +36,20 @@ export class KubeClient {
     this.transport = new Transport({ name, kubeconfig, metrics: telemetry.metrics, throttle });
   }
 
-  /** A client on the same connections that also awaits `throttle` before each request, and sends nothing if it throws. */
-  throttled(throttle: () => Promise<void> | void): KubeClient {
+  /** A client on the same connections that waits for `turn` before each request other than a watch. */
+  rateLimited(turn: () => Promise<void>): KubeClient {
+    return this.#preceded(turn);
+  }
+
+  /** A client on the same connections that sends no request once `assertLeading` throws, so a former leader writes nothing. */
+  fenced(assertLeading: () => void): KubeClient {
+    return this.#preceded(assertLeading);
+  }
+
+  #preceded(step: () => Promise<void> | void): KubeClient {
     return new KubeClient(this.name, this.kubeconfig, this.telemetry, async () => {
       await this.#throttle?.();
-      await throttle();
+      await step();
     });
   }
 

@@ -1,10 +1,10 @@
-import { messageOf } from '../telemetry/log.ts';
+import { messageOf } from '../lib/errors.ts';
+import { pause } from '../lib/time.ts';
 import { hasCode } from './api-error.ts';
 import type { Api } from './api.ts';
 import type { KubeClient } from './client.ts';
 import type { Lease } from './objects.ts';
 import { LEASES } from './resources.ts';
-import { pause } from '../lib/time.ts';
 
 export interface ElectionOptions {
   namespace: string;
@@ -15,11 +15,11 @@ export interface ElectionOptions {
   retryMs: number;
 }
 
-/** One stretch of leadership. */
+/** One uninterrupted period in which this replica holds the Lease. */
 export interface Term {
   signal: AbortSignal;
-  /** Throws once the term is over. It asks the clock, since a process that was frozen handles replies before timers. */
-  check: () => void;
+  /** Throws once the term is over. It reads the clock, because a process that was frozen handles replies before its timers fire. */
+  assertLeading: () => void;
 }
 
 /** Leader election on a Lease, by client-go's protocol, so that a Go provider and ours never lead together. */
@@ -27,7 +27,7 @@ export class Election {
   readonly #client: KubeClient;
   readonly #options: ElectionOptions;
   readonly #leases: Api<Lease>;
-  /** The Lease as last seen. Expiry is judged by how long it has stood still on our clock, never by its own times. */
+  /** The Lease as last seen. It expires when it has not changed for its duration on our clock, since the holder's clock may differ. */
   #seen: { lease: Lease; since: number } | undefined;
 
   constructor(client: KubeClient, options: ElectionOptions) {
@@ -55,12 +55,12 @@ export class Election {
       endsAt = asked + renewDeadlineMs;
       return setTimeout(() => lost.abort(), endsAt - performance.now());
     };
-    const check = (): void => {
+    const assertLeading = (): void => {
       if (performance.now() >= endsAt) lost.abort();
       term.throwIfAborted();
     };
     let expiry = expireFrom(since);
-    const work = lead({ signal: term, check }).finally(() => lost.abort());
+    const work = lead({ signal: term, assertLeading }).finally(() => lost.abort());
     work.catch(() => {});
     for (await pause(retryMs, term); !term.aborted; await pause(retryMs, term)) {
       const asked = performance.now();

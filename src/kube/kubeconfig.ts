@@ -5,9 +5,10 @@ import { createSecureContext } from 'node:tls';
 import { urlToHttpOptions } from 'node:url';
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import * as z from 'zod/mini';
-import { messageOf, type Logger } from '../telemetry/log.ts';
+import { messageOf } from '../lib/errors.ts';
 import { parseYaml, readText } from '../lib/text-files.ts';
 import { within } from '../lib/time.ts';
+import type { Logger } from '../telemetry/log.ts';
 
 export type KubeconfigSource = ({ file: string } | { text: string }) & {
   /** Replaces the kubeconfig's server. */

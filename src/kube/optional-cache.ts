@@ -1,5 +1,6 @@
+import { ExpiringCache } from '../lib/expiring-cache.ts';
 import type { KubeObject } from './objects.ts';
-import { WatchCache, type CacheOptions, type Listener, type Versioned } from './watch-cache.ts';
+import { WatchCache, type CacheOptions, type ChangeHandler, type Versioned } from './watch-cache.ts';
 
 const ASK_AGAIN_MS = 60_000;
 
@@ -9,45 +10,40 @@ export class OptionalCache<Raw extends KubeObject, Kept extends Versioned = Raw>
   readonly #verbs: string[];
   readonly #signal: AbortSignal;
   readonly #cache: WatchCache<Raw, Kept>;
-  #permitted: Promise<boolean> | undefined;
-  #askAgainAt = 0;
+  readonly #permission = new ExpiringCache<boolean>({
+    valueMs: (isGranted) => (isGranted ? Infinity : ASK_AGAIN_MS),
+    failureMs: 1_000,
+  });
 
   /** `verbs` are those that the feature needs beside list and watch. */
-  constructor(options: CacheOptions<Raw, Kept> & { verbs?: string[] }, listener: Listener<Kept>, signal: AbortSignal) {
+  constructor(
+    options: CacheOptions<Raw, Kept> & { verbs?: string[] },
+    handler: ChangeHandler<Kept>,
+    signal: AbortSignal,
+  ) {
     this.#options = options;
     this.#verbs = ['list', 'watch', ...(options.verbs ?? [])];
     this.#signal = signal;
     this.#cache = new WatchCache(options);
-    this.#cache.subscribe(listener, signal);
+    this.#cache.subscribe(handler, signal);
   }
 
   /** The synced cache, or undefined when it is not permitted. Throws when that cannot be told. */
   async open(): Promise<WatchCache<Raw, Kept> | undefined> {
-    if (!this.#permitted || performance.now() >= this.#askAgainAt) this.#permitted = this.#ask();
-    if (!(await this.#permitted)) return undefined;
+    if (!(await this.#permission.get('', () => this.#isPermitted()))) return undefined;
     await this.#cache.start(this.#signal).ready();
     return this.#cache;
   }
 
-  /** What is known so far, without waiting. It has the cache opened, and the listener hears of what that finds. */
+  /** Returns the cache without waiting, so it may be empty. It is opened in the background, and the handler hears of its objects. */
   peek(): WatchCache<Raw, Kept> {
     if (!this.#cache.synced) this.open().catch(() => {});
     return this.#cache;
   }
 
-  async #ask(): Promise<boolean> {
+  async #isPermitted(): Promise<boolean> {
     const { client, resource, namespace } = this.#options;
-    this.#askAgainAt = Infinity;
-    try {
-      for (const verb of this.#verbs) {
-        if (await client.may({ verb, resource, namespace })) continue;
-        this.#askAgainAt = performance.now() + ASK_AGAIN_MS;
-        return false;
-      }
-      return true;
-    } catch (error) {
-      this.#askAgainAt = performance.now() + 1_000;
-      throw error;
-    }
+    for (const verb of this.#verbs) if (!(await client.may({ verb, resource, namespace }))) return false;
+    return true;
   }
 }

@@ -1,10 +1,10 @@
 import type { V1Secret } from '@kubernetes/client-node';
-import { messageOf } from '../telemetry/log.ts';
+import { messageOf } from '../lib/errors.ts';
+import { every } from '../lib/time.ts';
 import type { KubeClient } from './client.ts';
 import type { KubeconfigSource } from './kubeconfig.ts';
 import type { Stored } from './objects.ts';
 import type { Resource } from './resources.ts';
-import { every } from '../lib/time.ts';
 
 export const SECRETS: Resource<Stored<V1Secret>> = { group: '', version: 'v1', plural: 'secrets' };
 

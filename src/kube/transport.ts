@@ -1,11 +1,11 @@
 import type { IncomingMessage, OutgoingHttpHeaders } from 'node:http';
+import { messageOf } from '../lib/errors.ts';
 import { readBody, readChunks, request } from '../lib/http/request.ts';
 import { LineSplitter } from '../lib/lines.ts';
-import { messageOf } from '../telemetry/log.ts';
-import type { Metrics } from '../telemetry/metrics.ts';
+import { pause } from '../lib/time.ts';
+import type { ClientMetrics } from '../telemetry/metrics.ts';
 import { ApiError } from './api-error.ts';
 import type { Kubeconfig, RequestDefaults } from './kubeconfig.ts';
-import { pause } from '../lib/time.ts';
 
 export interface Call {
   method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
@@ -21,7 +21,7 @@ export interface TransportOptions {
   /** Names the server in errors and metrics: `tenant` or `infra`. */
   name: string;
   kubeconfig: Kubeconfig;
-  metrics: Metrics;
+  metrics: ClientMetrics;
   /** Awaited before each request other than a watch. When it throws, the request is not sent. */
   throttle?: () => Promise<void>;
 }

@@ -1,11 +1,11 @@
-import { messageOf } from '../telemetry/log.ts';
+import { messageOf } from '../lib/errors.ts';
+import { Multimap } from '../lib/multimap.ts';
+import { aborted, backoff, pause } from '../lib/time.ts';
 import { ApiError, hasCode } from './api-error.ts';
 import type { Api, Query, WatchEvent } from './api.ts';
 import type { KubeClient } from './client.ts';
-import { Multimap } from '../lib/multimap.ts';
 import { keyOf, type KubeObject } from './objects.ts';
 import type { Resource } from './resources.ts';
-import { aborted, backoff, pause } from '../lib/time.ts';
 
 export interface CacheOptions<Raw, Kept> {
   client: KubeClient;
@@ -15,29 +15,29 @@ export interface CacheOptions<Raw, Kept> {
   query?: Query;
   /** What to keep of an object, or undefined to leave it out of the cache. */
   trim: (object: Raw) => Kept | undefined;
-  /** The terms under which `lookup` finds an object. */
+  /** The index keys under which `lookup` finds an object. */
   index?: (object: Kept) => string[];
 }
 
 /** `before` is undefined for a new object and `after` for a deleted one. A changed UID is a deletion, then a creation. */
-export type Listener<T> = (key: string, after: T | undefined, before: T | undefined) => void;
+export type ChangeHandler<T> = (key: string, after: T | undefined, before: T | undefined) => void;
 
 /** What a cache needs of the objects that it keeps. */
 export interface Versioned {
   metadata: { uid: string; resourceVersion: string };
 }
 
-/** Trimmed, indexed copies of a collection, kept current by a watch that retries for ever. */
+/** An informer: trimmed, indexed copies of a collection, kept current by a watch that is retried for ever. */
 export class WatchCache<Raw extends KubeObject, Kept extends Versioned = Raw> {
   readonly #options: CacheOptions<Raw, Kept>;
   readonly #api: Api<Raw>;
   readonly #objects = new Map<string, Kept>();
   readonly #index = new Multimap();
-  readonly #listeners = new Set<Listener<Kept>>();
+  readonly #handlers = new Set<ChangeHandler<Kept>>();
   #version: string | undefined;
-  #synced = false;
   #failure: unknown;
   #firstAttempt: Promise<void> | undefined;
+  readonly #firstListing = new AbortController();
 
   constructor(options: CacheOptions<Raw, Kept>) {
     this.#options = options;
@@ -51,13 +51,18 @@ export class WatchCache<Raw extends KubeObject, Kept extends Versioned = Raw> {
 
   /** Whether a listing has completed. Until then, an object that is missing here may well exist. */
   get synced(): boolean {
-    return this.#synced;
+    return this.#firstListing.signal.aborted;
   }
 
   /** Waits for the first listing, and throws the latest failure while there has been none. */
   async ready(): Promise<void> {
     await this.#firstAttempt;
-    if (!this.#synced) throw this.#failure ?? new Error(`${this.#api.resource.plural} have not been listed`);
+    if (!this.synced) throw this.#failure ?? new Error(`${this.#api.resource.plural} have not been listed`);
+  }
+
+  /** Waits until a listing has completed, however many attempts that takes, or until `signal` aborts. */
+  async untilSynced(signal: AbortSignal): Promise<void> {
+    await Promise.race([aborted(this.#firstListing.signal), aborted(signal)]);
   }
 
   get(key: string): Kept | undefined {
@@ -72,18 +77,18 @@ export class WatchCache<Raw extends KubeObject, Kept extends Versioned = Raw> {
     return this.#objects.values();
   }
 
-  lookup(term: string): Kept[] {
-    return this.#index.get(term).flatMap((key) => this.#objects.get(key) ?? []);
+  lookup(indexKey: string): Kept[] {
+    return this.#index.get(indexKey).flatMap((key) => this.#objects.get(key) ?? []);
   }
 
-  /** Whether any object is indexed under `term`. */
-  has(term: string): boolean {
-    return this.#index.has(term);
+  /** Whether any object is indexed under `indexKey`. */
+  has(indexKey: string): boolean {
+    return this.#index.has(indexKey);
   }
 
-  subscribe(listener: Listener<Kept>, signal: AbortSignal): void {
-    this.#listeners.add(listener);
-    void aborted(signal).then(() => this.#listeners.delete(listener));
+  subscribe(handler: ChangeHandler<Kept>, signal: AbortSignal): void {
+    this.#handlers.add(handler);
+    void aborted(signal).then(() => this.#handlers.delete(handler));
   }
 
   /** Takes in the reply to our own write or read, so that the next reconcile does not act on what it replaced. */
@@ -99,6 +104,8 @@ export class WatchCache<Raw extends KubeObject, Kept extends Versioned = Raw> {
     const names = { api: client.name, resource: resource.plural };
     let failures = 0;
     let listedOn: string | undefined;
+    // The series starts now, so that a watch which never works grows stale like one that stops working.
+    metrics.watchContact.setToCurrentTime(names);
     while (!signal.aborted) {
       const started = performance.now();
       let heard = false;
@@ -126,7 +133,7 @@ export class WatchCache<Raw extends KubeObject, Kept extends Versioned = Raw> {
         this.#failure = error;
         attempted();
         if (isOutOfDate(error)) this.#version = undefined;
-        else if (failures > 0 || !this.#synced) log.warn({ ...names, error: messageOf(error) }, 'cannot watch');
+        else if (failures > 0 || !this.synced) log.warn({ ...names, error: messageOf(error) }, 'cannot watch');
       }
       // In a burst the server closes a watch that lags, so one that was working is resumed at once.
       failures = heard || performance.now() - started > 10_000 ? 0 : failures + 1;
@@ -148,17 +155,17 @@ export class WatchCache<Raw extends KubeObject, Kept extends Versioned = Raw> {
       }
     }
     for (const key of unseen) this.#store(key, undefined);
-    this.#synced = true;
+    this.#firstListing.abort();
     return version;
   }
 
   #apply({ type, object }: WatchEvent<Raw>): void {
     const key = this.#keyOf(object);
-    const held = this.#objects.get(key)?.metadata.resourceVersion;
+    const cachedVersion = this.#objects.get(key)?.metadata.resourceVersion;
     const { resourceVersion } = object.metadata;
     if (type === 'DELETED') {
-      if (held !== undefined && !isNewer(held, resourceVersion)) this.#store(key, undefined);
-    } else if (held === undefined || isNewer(resourceVersion, held)) {
+      if (cachedVersion !== undefined && !isNewer(cachedVersion, resourceVersion)) this.#store(key, undefined);
+    } else if (cachedVersion === undefined || isNewer(resourceVersion, cachedVersion)) {
       this.#store(key, this.#options.trim(object));
     }
   }
@@ -171,11 +178,11 @@ export class WatchCache<Raw extends KubeObject, Kept extends Versioned = Raw> {
       return this.#store(key, after);
     }
     const { index } = this.#options;
-    if (before) for (const term of index?.(before) ?? []) this.#index.delete(term, key);
-    if (after) for (const term of index?.(after) ?? []) this.#index.add(term, key);
+    if (before) for (const indexKey of index?.(before) ?? []) this.#index.delete(indexKey, key);
+    if (after) for (const indexKey of index?.(after) ?? []) this.#index.add(indexKey, key);
     if (after) this.#objects.set(key, after);
     else this.#objects.delete(key);
-    for (const listener of this.#listeners) listener(key, after, before);
+    for (const handler of this.#handlers) handler(key, after, before);
   }
 
   #keyOf({ metadata }: Raw): string {
@@ -183,7 +190,7 @@ export class WatchCache<Raw extends KubeObject, Kept extends Versioned = Raw> {
   }
 }
 
-/** Whatever stands between us and the server can send any JSON. */
+/** A proxy between us and the API server can send any JSON, so the fields that the cache relies on are checked. */
 function isWellFormed({ type, object }: { type: string; object?: Partial<KubeObject> | null }): boolean {
   const { name, resourceVersion } = object?.metadata ?? {};
   const isChange = ['ADDED', 'MODIFIED', 'DELETED'].includes(type) && typeof name === 'string';

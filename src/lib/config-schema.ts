@@ -53,12 +53,12 @@ export function readSettings<B extends Block>(block: B, document: unknown): Read
         key,
         'keys' in node
           ? readBlock(node, found.get(key), `${path}${key}.`)
-          : readSetting(node, found.get(key), path + key),
+          : readValue(node, found.get(key), path + key),
       ]),
     );
   };
 
-  const readSetting = (setting: Setting<unknown>, given: unknown, path: string): unknown => {
+  const readValue = (setting: Setting<unknown>, given: unknown, path: string): unknown => {
     if (given === undefined || given === null || given === '') return setting.default;
     const { data, error } = setting.schema.safeParse(given);
     const places = new Set(error?.issues.map((issue) => [path, ...issue.path.map(String)].join('.')));

@@ -1,26 +1,26 @@
-/** Sets of keys, filed under terms. Most terms have one key, which is then held without a Set to save memory. */
+/** A map from a key to a set of strings. Most keys have one value, which is then stored without a Set to save memory. */
 export class Multimap {
   readonly #entries = new Map<string, string | Set<string>>();
 
-  add(term: string, key: string): void {
-    const held = this.#entries.get(term);
-    if (held === undefined) this.#entries.set(term, key);
-    else if (typeof held !== 'string') held.add(key);
-    else if (held !== key) this.#entries.set(term, new Set([held, key]));
+  add(key: string, value: string): void {
+    const stored = this.#entries.get(key);
+    if (stored === undefined) this.#entries.set(key, value);
+    else if (typeof stored !== 'string') stored.add(value);
+    else if (stored !== value) this.#entries.set(key, new Set([stored, value]));
   }
 
-  delete(term: string, key: string): void {
-    const held = this.#entries.get(term);
-    if (typeof held === 'object') held.delete(key);
-    if (held === key || (typeof held === 'object' && held.size === 0)) this.#entries.delete(term);
+  delete(key: string, value: string): void {
+    const stored = this.#entries.get(key);
+    if (typeof stored === 'object') stored.delete(value);
+    if (stored === value || (typeof stored === 'object' && stored.size === 0)) this.#entries.delete(key);
   }
 
-  get(term: string): string[] {
-    const held = this.#entries.get(term) ?? [];
-    return typeof held === 'string' ? [held] : [...held];
+  get(key: string): string[] {
+    const stored = this.#entries.get(key) ?? [];
+    return typeof stored === 'string' ? [stored] : [...stored];
   }
 
-  has(term: string): boolean {
-    return this.#entries.has(term);
+  has(key: string): boolean {
+    return this.#entries.has(key);
   }
 }

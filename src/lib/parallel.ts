@@ -1,11 +1,16 @@
-import { Readable } from 'node:stream';
-
-const CONCURRENCY = 16;
-
-/** `Promise.all` over `items`, a few at a time. The first failure ends it. */
-export function mapInParallel<T, R>(items: T[], task: (item: T) => Promise<R>): Promise<R[]> {
+/** As `Promise.all` over `items`, with at most `concurrency` tasks running at once. After a failure no further task starts. */
+export async function mapInParallel<T, R>(items: T[], task: (item: T) => Promise<R>, concurrency = 16): Promise<R[]> {
   const results = Array.from<R>({ length: items.length });
-  return Readable.from(items.entries())
-    .forEach(async ([at, item]: [number, T]) => void (results[at] = await task(item)), { concurrency: CONCURRENCY })
-    .then(() => results);
+  const remaining = items.entries();
+  let hasFailed = false;
+  const work = async (): Promise<void> => {
+    try {
+      for (const [at, item] of remaining) if (!hasFailed) results[at] = await task(item);
+    } catch (error) {
+      hasFailed = true;
+      throw error;
+    }
+  };
+  await Promise.all(Array.from({ length: concurrency }, work));
+  return results;
 }

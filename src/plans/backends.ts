@@ -1,5 +1,5 @@
+import type { Notice } from '../events/notice.ts';
 import type { Node } from '../kube/objects.ts';
-import type { Notice } from '../events/errors.ts';
 
 export const EXCLUDE_LABEL = 'node.kubernetes.io/exclude-from-external-load-balancers';
 

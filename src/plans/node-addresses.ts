@@ -1,7 +1,7 @@
+import type { Machine, NodeAddress } from '../cloud/machines.ts';
+import type { Notice } from '../events/notice.ts';
 import type { Metadata, Node } from '../kube/objects.ts';
 import { canonicalIp } from '../lib/ip.ts';
-import type { Machine, NodeAddress } from '../cloud/machines.ts';
-import type { Notice } from '../events/errors.ts';
 import { PROVIDER_ANNOTATION } from './service-claim.ts';
 
 export const PROVIDED_IP_ANNOTATION = 'alpha.kubernetes.io/provided-node-ip';
@@ -11,7 +11,7 @@ type ManagedFields = NonNullable<Metadata['managedFields']>;
 const INTERNAL_IP_FIELD = 'k:{"type":"InternalIP"}';
 const OWNS_INTERNAL_IP = { 'f:status': { 'f:addresses': { [INTERNAL_IP_FIELD]: {} } } };
 
-/** The entries of managedFields that wrote the Node's InternalIP, cut down to that fact. */
+/** The managedFields entries that own the Node's InternalIP, without their other fields. */
 export function addressWriters({ metadata }: Node): ManagedFields {
   return (metadata.managedFields ?? [])
     .filter(({ fieldsV1 }) => {

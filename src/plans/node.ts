@@ -1,14 +1,17 @@
+import type { Machine, NodeAddress } from '../cloud/machines.ts';
+import type { Notice } from '../events/notice.ts';
 import { isLabelValue } from '../kube/names.ts';
 import type { Node, StringMap } from '../kube/objects.ts';
-import type { Machine, NodeAddress } from '../cloud/machines.ts';
 import { kubeletManagesAddresses, planAddresses } from './node-addresses.ts';
-import type { Notice } from '../events/errors.ts';
 import { PROVIDER_ANNOTATION } from './service-claim.ts';
 
 export const UNINITIALIZED_TAINT = 'node.cloudprovider.kubernetes.io/uninitialized';
 export const SHUTDOWN_TAINT = 'node.cloudprovider.kubernetes.io/shutdown';
 
-/** Each fact's label, then its beta form. NodeRestriction lets a kubelet set all six, and no other label may be added. */
+/**
+ * The labels that describe a machine, each followed by its beta form. NodeRestriction lets a kubelet set these six. If
+ * the webhook added any other, the API server would refuse the kubelet's Node.
+ */
 export const MACHINE_LABELS = {
   zone: ['topology.kubernetes.io/zone', 'failure-domain.beta.kubernetes.io/zone'],
   region: ['topology.kubernetes.io/region', 'failure-domain.beta.kubernetes.io/region'],
@@ -30,10 +33,6 @@ export function hasTaint(node: Node, key: string): boolean {
   return node.spec?.taints?.some((taint) => taint.key === key) === true;
 }
 
-export function taintsWithout(node: Node, key: string): Taint[] {
-  return node.spec?.taints?.filter((taint) => taint.key !== key) ?? [];
-}
-
 export function isReady(node: Node): boolean {
   return node.status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True') === true;
 }
@@ -43,7 +42,7 @@ export function planNode(node: Node, machine: Machine, provider: string): { chan
   const joining = hasTaint(node, UNINITIALIZED_TAINT);
   const { addresses, mismatch } = joining || !kubeletManagesAddresses(node) ? planAddresses(node, machine) : {};
   const notices = [...(mismatch ? [mismatch] : []), ...(machine.notices ?? [])];
-  // The match may be wrong, and a providerID can never be changed.
+  // A machine that lacks the kubelet's address may be the wrong one, and a providerID can never be corrected.
   if (joining && mismatch) return { change: {}, notices };
 
   const change: NodeChange = addresses ? { addresses } : {};
@@ -52,7 +51,7 @@ export function planNode(node: Node, machine: Machine, provider: string): { chan
   const annotations = Object.entries({ ...machine.annotations, ...(joining && { [PROVIDER_ANNOTATION]: provider }) });
   const missing = annotations.filter(([key]) => node.metadata.annotations?.[key] === undefined);
   if (missing.length > 0) change.annotations = Object.fromEntries(missing);
-  if (joining) change.taints = taintsWithout(node, UNINITIALIZED_TAINT);
+  if (joining) change.taints = node.spec?.taints?.filter(({ key }) => key !== UNINITIALIZED_TAINT);
   if (joining && !node.spec?.providerID) change.providerID = machine.providerID;
   return { change, notices };
 }

@@ -7,7 +7,7 @@ export const PROVIDER_ANNOTATION = 'underkube.io/provider';
 export const SCOPE_ANNOTATION = 'underkube.io/scope';
 export const CLEANUP_FINALIZER = 'service.kubernetes.io/load-balancer-cleanup';
 
-/** The marks that a Service lacks. */
+/** The annotations and the finalizer that a Service still lacks before we may make a load balancer for it. */
 export interface Claim {
   annotations: StringMap;
   /** The whole new list. */
@@ -27,7 +27,7 @@ export function needsRelease({ spec, metadata }: Service): boolean {
   return !spec?.loadBalancerClass && metadata.finalizers?.includes(CLEANUP_FINALIZER) === true;
 }
 
-/** What marks a Service as ours, or undefined when it has every mark. The webhook and the controller both apply it. */
+/** What to add to a Service to claim it, or undefined when it has everything. The webhook and the controller both apply it. */
 export function planClaim({ metadata }: Service, cloud: Pick<Cloud, 'name' | 'scope'>): Claim | undefined {
   const wanted = { [PROVIDER_ANNOTATION]: cloud.name, [SCOPE_ANNOTATION]: cloud.scope };
   const missing = Object.entries(wanted).filter(([key, value]) => metadata.annotations?.[key] !== value);

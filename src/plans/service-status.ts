@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
+import type { Notice } from '../events/notice.ts';
 import type { Condition, Ingress, Service } from '../kube/objects.ts';
-import type { Notice } from '../events/errors.ts';
 
 export const READY_CONDITION = 'underkube.io/Ready';
 
@@ -24,6 +24,7 @@ export function ingressOf({ status }: Service): Ingress[] {
   return status?.loadBalancer?.ingress ?? [];
 }
 
+/** The IP address or host name of each ingress entry. */
 export function addressesOf(ingress: Ingress[]): string[] {
   return ingress.flatMap(({ ip, hostname }) => ip ?? hostname ?? []);
 }
@@ -34,13 +35,13 @@ export function planStatus(service: Service, ingress: Ingress[], notices: Notice
   if (!isDeepStrictEqual(ingressOf(service).map(comparable), ingress.map(comparable))) change.ingress = ingress;
 
   const status = ingress.length > 0 ? 'True' : 'False';
-  const plain =
+  const plain: Notice =
     ingress.length > 0
       ? { reason: 'Provisioned', message: 'The load balancer has an address.' }
       : { reason: 'Pending', message: 'Waiting for the infra to give the load balancer an address.' };
   const { reason } = notices[0] ?? plain;
   const whole = notices.map((notice) => notice.message).join(' ') || plain.message;
-  // The server would store half of a character as another, and the message would differ for ever.
+  // The cut can split a surrogate pair. The API server would replace the lone half, and the message would never match.
   const message = whole.slice(0, MAX_MESSAGE_LENGTH).replace(/\p{Surrogate}/gu, '');
   const current = readyCondition(service);
   if (current?.status !== status || current.reason !== reason || current.message !== message) {

@@ -1,26 +1,40 @@
+import { TerminalError } from '../events/errors.ts';
 import type { Service } from '../kube/objects.ts';
-import { canonicalCidr } from '../lib/ip.ts';
-import { Refusal } from '../events/errors.ts';
+import { canonicalCidr, type Family } from '../lib/ip.ts';
 
 export const SOURCE_RANGES_ANNOTATION = 'service.beta.kubernetes.io/load-balancer-source-ranges';
 
-/** The CIDRs that may reach a Service, from its field or else the legacy annotation. Empty means everyone. */
-export function sourceRangesOf({ metadata, spec }: Service): string[] {
-  if (spec?.loadBalancerSourceRanges?.length)
-    return parseRanges(spec.loadBalancerSourceRanges, 'loadBalancerSourceRanges');
-  const annotation = metadata.annotations?.[SOURCE_RANGES_ANNOTATION]?.trim();
-  return annotation ? parseRanges(annotation.split(','), SOURCE_RANGES_ANNOTATION) : [];
+/** For each family, a range that holds no client. */
+export const NO_CLIENT: Record<Family, string> = { IPv4: '0.0.0.0/32', IPv6: '::/128' };
+
+export interface SourceRanges {
+  /** The canonical CIDRs that may reach the Service, without repeats. An empty list means everyone. */
+  ranges: string[];
+  /**
+   * Set when an entry is no CIDR. `ranges` then admits only the entries that can be read, or no one, so a typo never
+   * leaves a Service open. Every cloud applies `ranges` to an existing load balancer, and makes no new one.
+   */
+  error?: TerminalError;
 }
 
-/** Canonical and without repeats. A range that cannot be read is a Refusal, since dropping it could open the Service. */
-export function parseRanges(ranges: string[], setting: string): string[] {
-  const parsed = ranges.map((range) => {
-    const cidr = canonicalCidr(range.trim());
-    if (cidr) return cidr;
-    throw new Refusal({
-      reason: 'InvalidSourceRange',
-      message: `${setting} holds ${JSON.stringify(range)}, which is not a CIDR such as 192.0.2.0/24. Correct it.`,
-    });
-  });
-  return [...new Set(parsed)];
+/** Who may reach a Service, by its field or else by the legacy annotation. */
+export function sourceRangesOf({ metadata, spec }: Service): SourceRanges {
+  const field = spec?.loadBalancerSourceRanges;
+  if (field?.length) return parseRanges(field, 'loadBalancerSourceRanges');
+  const annotation = metadata.annotations?.[SOURCE_RANGES_ANNOTATION]?.trim();
+  return parseRanges(annotation ? annotation.split(',') : [], SOURCE_RANGES_ANNOTATION);
+}
+
+/** Reads the entries of one field or annotation, which `setting` names in the error. */
+export function parseRanges(entries: string[], setting: string): SourceRanges {
+  const ranges = [...new Set(entries.flatMap((entry) => canonicalCidr(entry.trim()) ?? []))];
+  const invalid = entries.find((entry) => !canonicalCidr(entry.trim()));
+  if (invalid === undefined) return { ranges };
+  const message =
+    `${setting} holds ${JSON.stringify(invalid)}, which is not a CIDR such as 192.0.2.0/24. ` +
+    'Until it is corrected, a load balancer admits only the other entries, and no new one is made.';
+  return {
+    ranges: ranges.length > 0 ? ranges : [NO_CLIENT.IPv4],
+    error: new TerminalError({ reason: 'InvalidSourceRange', message }),
+  };
 }

@@ -1,17 +1,18 @@
 import type { V1SubjectAccessReview, V1TokenReview } from '@kubernetes/client-node';
 import type { KubeClient } from '../kube/client.ts';
+import { ExpiringCache } from '../lib/expiring-cache.ts';
 
 type Verdict = 'allowed' | 'unauthorized' | 'forbidden';
 
 export type Authorize = (authorization: string | undefined, path: string) => Promise<Verdict>;
 
 const REMEMBER_MS = 10_000;
-/** So that a stream of made-up tokens cannot become a stream of requests to the API server. */
+/** This limit keeps a stream of made-up tokens from becoming a stream of requests to the API server. */
 const MAX_REMEMBERED = 100;
 
 /** Asks an API server who holds a bearer token, and whether they may GET a path. */
 export function delegatedAuth(authenticator: KubeClient, authorizer: KubeClient): Authorize {
-  const verdicts = new Map<string, Promise<Verdict>>();
+  const verdicts = new ExpiringCache<Verdict>({ valueMs: () => REMEMBER_MS, failureMs: REMEMBER_MS });
 
   const review = async (token: string, path: string): Promise<Verdict> => {
     const { status } = await authenticator.transport.send<V1TokenReview>({
@@ -33,14 +34,9 @@ export function delegatedAuth(authenticator: KubeClient, authorizer: KubeClient)
     const token = /^Bearer (\S+)$/i.exec(authorization ?? '')?.[1];
     if (!token) return 'unauthorized';
     const key = `${path} ${token}`;
-    let verdict = verdicts.get(key);
-    if (!verdict) {
-      if (verdicts.size === MAX_REMEMBERED)
-        throw new Error(`more than ${MAX_REMEMBERED} tokens in ${REMEMBER_MS / 1000} s`);
-      verdict = review(token, path);
-      verdicts.set(key, verdict);
-      setTimeout(() => verdicts.delete(key), REMEMBER_MS).unref();
+    if (!verdicts.has(key) && verdicts.size === MAX_REMEMBERED) {
+      throw new Error(`more than ${MAX_REMEMBERED} tokens in ${REMEMBER_MS / 1000} s`);
     }
-    return verdict;
+    return verdicts.get(key, () => review(token, path));
   };
 }

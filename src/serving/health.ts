@@ -1,6 +1,6 @@
 import type { IncomingMessage, RequestListener } from 'node:http';
-import { messageOf } from '../telemetry/log.ts';
-import type { Telemetry } from '../telemetry/telemetry.ts';
+import { messageOf } from '../lib/errors.ts';
+import type { ProcessTelemetry } from '../telemetry/telemetry.ts';
 import type { Authorize } from './delegated-auth.ts';
 
 export interface HealthOptions {
@@ -13,7 +13,7 @@ export interface HealthOptions {
 /** The probes say nothing of the infra: a restart cannot mend it, and the webhook must stay reachable to fail open fast. */
 export function healthHandler(
   { isReady, openPaths, authorize }: HealthOptions,
-  { log, metrics }: Telemetry,
+  { log, metrics }: ProcessTelemetry,
 ): RequestListener {
   const isOpen = (path: string): boolean =>
     openPaths.some((open) => (open.endsWith('*') ? path.startsWith(open.slice(0, -1)) : path === open));
@@ -23,7 +23,7 @@ export function healthHandler(
     if (!['/healthz', '/livez', '/readyz', '/metrics'].includes(path)) return [404, 'not found'];
     const verdict = isOpen(path) ? 'allowed' : await authorize(headers.authorization, path);
     if (verdict !== 'allowed') return [verdict === 'forbidden' ? 403 : 401, verdict];
-    if (path === '/metrics') return [200, await metrics.registry.metrics()];
+    if (path === '/metrics') return [200, await metrics.scrape()];
     return path === '/readyz' && !isReady() ? [503, 'shutting down'] : [200, 'ok'];
   };
 
@@ -33,6 +33,6 @@ export function healthHandler(
         log.warn({ error: messageOf(error) }, 'cannot check who asks for metrics');
         return [500, 'cannot check the token; see the log'];
       })
-      .then(([status, body]) => response.writeHead(status, { 'content-type': metrics.registry.contentType }).end(body));
+      .then(([status, body]) => response.writeHead(status, { 'content-type': metrics.contentType }).end(body));
   };
 }

@@ -1,13 +1,13 @@
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
-import type { RequestListener, ServerOptions } from 'node:http';
+import type { RequestListener } from 'node:http';
 import { createServer, type Server } from 'node:https';
 import type { Duplex } from 'node:stream';
 import type { SecureVersion } from 'node:tls';
+import { messageOf } from '../lib/errors.ts';
 import { pause } from '../lib/time.ts';
-import { messageOf } from '../telemetry/log.ts';
-import type { Telemetry } from '../telemetry/telemetry.ts';
+import type { ProcessTelemetry } from '../telemetry/telemetry.ts';
 
 export interface KeyPair {
   cert: string;
@@ -24,7 +24,6 @@ export interface ServeOptions {
   /** Asked again and again, so that a renewed certificate is served with no restart. */
   keyPair: () => KeyPair;
   handler: RequestListener;
-  messageClasses?: Pick<ServerOptions, 'IncomingMessage' | 'ServerResponse'>;
 }
 
 /** Files are polled, because a Secret volume changes by a swap of symbolic links that watches miss. */
@@ -43,7 +42,11 @@ export function keyPairFiles(certFile: string, keyFile: string): () => KeyPair {
 }
 
 /** Listens from the moment that there is a usable certificate until `signal` aborts. Rejects when the port is taken. */
-export async function serveHttps(options: ServeOptions, telemetry: Telemetry, signal: AbortSignal): Promise<void> {
+export async function serveHttps(
+  options: ServeOptions,
+  telemetry: ProcessTelemetry,
+  signal: AbortSignal,
+): Promise<void> {
   const { name, tls } = options;
   const log = telemetry.log.child({ server: name });
   let server: Server | undefined;
@@ -78,7 +81,7 @@ export async function serveHttps(options: ServeOptions, telemetry: Telemetry, si
 }
 
 async function listen(options: ServeOptions, pair: KeyPair): Promise<Server> {
-  const { name, host, port, reusePort, tls, handler, messageClasses } = options;
+  const { name, host, port, reusePort, tls, handler } = options;
   const limits = {
     handshakeTimeout: CLIENT_TIMEOUT_MS,
     headersTimeout: CLIENT_TIMEOUT_MS,
@@ -86,7 +89,7 @@ async function listen(options: ServeOptions, pair: KeyPair): Promise<Server> {
     connectionsCheckingInterval: 1_000,
     keepAliveTimeout: KEEP_ALIVE_MS,
   };
-  const server = createServer({ ...pair, ...tls, ...limits, ...messageClasses }, handler).setTimeout(STALL_MS);
+  const server = createServer({ ...pair, ...tls, ...limits }, handler).setTimeout(STALL_MS);
   limitConnections(server);
   // As in Go, 0.0.0.0 means every address of both families.
   const address = { host: host === '0.0.0.0' ? undefined : host, port, reusePort };

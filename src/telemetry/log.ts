@@ -9,9 +9,3 @@ export function createLogger(level: 'silent' | 'warn' | 'info' | 'debug' | 'trac
     destination(2),
   );
 }
-
-/** The text to show for something thrown. Errors are never logged whole: their fields can hold credentials. */
-export function messageOf(error: unknown): string {
-  if (error instanceof AggregateError && !error.message) return error.errors.map(messageOf).join('; ');
-  return error instanceof Error ? error.message : String(error);
-}

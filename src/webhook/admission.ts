@@ -1,7 +1,7 @@
 import * as z from 'zod/mini';
+import { messageOf } from '../lib/errors.ts';
 import { within } from '../lib/time.ts';
-import { messageOf } from '../telemetry/log.ts';
-import type { Telemetry } from '../telemetry/telemetry.ts';
+import type { TenantTelemetry } from '../telemetry/telemetry.ts';
 import { encodePatch, type Operation } from './patch.ts';
 
 const anything = z.optional(z.unknown());
@@ -43,7 +43,7 @@ export async function admit(
   resource: 'nodes' | 'services',
   request: AdmissionRequest,
   mutate: Mutator,
-  { log, metrics }: Telemetry,
+  { log, metrics }: TenantTelemetry,
 ): Promise<AdmissionResponse> {
   const started = performance.now();
   const response: AdmissionResponse = { uid: request.uid, allowed: true };

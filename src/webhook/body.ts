@@ -1,7 +1,7 @@
 import type { RequestHandler, Response } from 'express';
 
 const KIB = 1024;
-/** An object and its old version, at the API server's limit of 3 MiB each, and the review around them. */
+/** This fits an object and its old version, at the API server's limit of 3 MiB each, and the review around them. */
 const MAX_BODY_BYTES = 7 * KIB * KIB;
 /** Parsing `[[[[…` takes fifty times its size in memory, so the number of values has a limit of its own. */
 const MAX_VALUES = 100_000;
@@ -13,7 +13,7 @@ export function refuse(response: Response, status: number, why: string): void {
   response.status(status).type('text').send(`${why}\n`);
 }
 
-/** As `express.json`, which would read a body to its end before refusing it, and any number of them at once. */
+/** Parses a JSON body. `express.json` would read an oversized body to its end, and has no limit on the bodies in flight. */
 export function jsonBody(): RequestHandler {
   let shared = 0;
   return (request, response, next) => {
@@ -52,7 +52,7 @@ export function jsonBody(): RequestHandler {
   };
 }
 
-/** Counts what can open a value, inside strings too. */
+/** Counts the characters that can start a JSON value. It also counts those inside strings, so it may overestimate. */
 function hasTooManyValues(body: Buffer): boolean {
   if (body.length <= MAX_VALUES) return false;
   let count = 0;

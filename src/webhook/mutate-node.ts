@@ -1,5 +1,6 @@
-import { hasTaint, planNode, UNINITIALIZED_TAINT } from '../plans/node.ts';
 import type { Cloud } from '../cloud/provider.ts';
+import { needsMachine } from '../plans/node-sync.ts';
+import { hasTaint, planNode, UNINITIALIZED_TAINT } from '../plans/node.ts';
 import type { AdmissionRequest, Mutation } from './admission.ts';
 import { setEntries } from './patch.ts';
 import { isNode } from './shapes.ts';
@@ -10,9 +11,8 @@ export async function mutateNode(
   { operation, object: node }: AdmissionRequest,
 ): Promise<Mutation> {
   const unchanged = { operations: [] };
-  if (!machines || operation !== 'CREATE' || !isNode(node) || !hasTaint(node, UNINITIALIZED_TAINT)) return unchanged;
-  if (node.spec?.providerID && !machines.owns(node.spec.providerID)) return unchanged;
-  const machine = await machines.find(node);
+  if (operation !== 'CREATE' || !isNode(node) || !hasTaint(node, UNINITIALIZED_TAINT)) return unchanged;
+  const machine = needsMachine(node, machines) ? await machines.find(node) : undefined;
   if (!machine) return unchanged;
   const { providerID, taints, labels, annotations, addresses } = planNode(node, machine, name).change;
   return {

@@ -1,17 +1,18 @@
 import type { Cloud } from '../cloud/provider.ts';
 import { planClaim, wantsLoadBalancer } from '../plans/service-claim.ts';
+import { reviewService } from '../plans/service-review.ts';
 import type { AdmissionRequest, Mutation } from './admission.ts';
 import { setEntries } from './patch.ts';
 import { isService } from './shapes.ts';
 
-/** Marks a Service as it becomes ours, and warns of what will not work. */
+/** Adds our finalizer and annotations to a Service as it becomes a LoadBalancer, and warns of what will not work. */
 export function mutateService(
   cloud: Pick<Cloud, 'name' | 'scope' | 'loadBalancers'>,
   { operation, subResource, object: service, oldObject: old }: AdmissionRequest,
 ): Mutation {
   const { loadBalancers } = cloud;
   const isEdit = (operation === 'CREATE' || operation === 'UPDATE') && !subResource;
-  if (!loadBalancers || !isEdit || !isService(service) || !wantsLoadBalancer(service, loadBalancers)) {
+  if (!isEdit || !isService(service) || !wantsLoadBalancer(service, loadBalancers)) {
     return { operations: [] };
   }
   // Adding the finalizer on any later update would undo a user's removal of it.
@@ -22,6 +23,6 @@ export function mutateService(
       ...setEntries('/metadata/annotations', service.metadata.annotations, claim?.annotations),
       ...setEntries('/metadata', service.metadata, { finalizers: claim?.finalizers }),
     ],
-    warnings: loadBalancers.review(service).map(({ message }) => message),
+    warnings: reviewService(service, loadBalancers).map(({ message }) => message),
   };
 }

@@ -251,7 +251,9 @@ describe('addresses', () => {
 
     expect(await other.tenant.address('web')).toBe('198.51.100.80');
     await traffic.tcp('198.51.100.80', 80);
-    expect((await tenant.event('web', 'RequestedAddressRefused')).message).toContain('docker network create --subnet');
+    expect((await tenant.event('web', 'RequestedAddressUnavailable')).message).toContain(
+      'docker network create --subnet',
+    );
     expect(addressesOf(await tenant.services.get('web'))).toEqual([]);
   });
 
@@ -272,12 +274,7 @@ describe('addresses', () => {
     });
 
     await traffic.tcp(await other.tenant.address('web'), 80);
-    for (const reason of [
-      'ProtocolNotProxied',
-      'PortWithoutNodePort',
-      'NetworkLacksFamily',
-      'RequestedAddressIgnored',
-    ]) {
+    for (const reason of ['PortNotServed', 'NoNodePorts', 'IPFamilyNotServed', 'RequestedAddressUnavailable']) {
       expect((await other.tenant.event('web', reason)).type).toBe('Warning');
     }
     expect(await laptop.listeningPorts((await laptop.proxies())[0]!.id)).toEqual([80]);
@@ -312,7 +309,7 @@ describe('mishaps', () => {
     await laptop.engine.signal((await laptop.proxies())[0]!.id, 'SIGKILL');
 
     await eventually(async () =>
-      expect(await kind.condition('web')).toMatchObject({ status: 'False', reason: 'RequestedAddressRefused' }),
+      expect(await kind.condition('web')).toMatchObject({ status: 'False', reason: 'RequestedAddressUnavailable' }),
     );
     expect(addressesOf(await tenant.services.get('web'))).toEqual([]);
   });

@@ -302,7 +302,7 @@ function changeBehaviour(kind: Kind): void {
 
     const taken = (await kind.cluster.containers())[0]!.networks.kind!.addresses.IPv6!;
     await tenant.services.patch('dns', { spec: { loadBalancerIP: taken } });
-    expect((await tenant.event('dns', 'RequestedAddressRefused')).message).toContain(taken);
+    expect((await tenant.event('dns', 'RequestedAddressUnavailable')).message).toContain(taken);
     expect(await tenant.address('dns')).toBe(second);
     await open.ask();
     await eventually(async () => expect(await laptop.proxies()).toHaveLength(2));

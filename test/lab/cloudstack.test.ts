@@ -111,7 +111,7 @@ test('a used-up quota is shown and retried with back-off, and no key is in a log
   const { double, cloud, product } = await account({ addressQuota: 0 });
   await product.start();
   await tenant.expose('web');
-  await tenant.event('web', 'CloudStackQuotaExceeded');
+  await tenant.event('web', 'QuotaExceeded');
 
   const started = performance.now();
   await consistently(() =>

@@ -1,7 +1,8 @@
 import { expect, test } from 'vitest';
 import { allow, INFRA_GRANTS } from '../../lab/grants.ts';
 import { useLab } from '../../lab/vitest.ts';
-import { eventually, inParallel } from '../../lab/waits.ts';
+import { eventually } from '../../lab/waits.ts';
+import { mapInParallel } from '../../src/lib/parallel.ts';
 import { infraOnly, operatorCommands, strayMirror } from '../support/commands.ts';
 import { goMirror, servedByGo, serviceWaits } from '../support/services.ts';
 
@@ -124,7 +125,7 @@ test('no command makes a request for each object, other than to delete it', asyn
   const { args, tenantUser, infraUser } = await lab.prepareKubevirt({ infraUser: INFRA_GRANTS.full });
   await infra.addHost('host-1');
   const grow = (names: string[]) =>
-    inParallel(names, async (name) => {
+    mapInParallel(names, async (name) => {
       await infra.addMachine(name, { host: 'host-1' });
       await tenant.join(name);
       await tenant.join(`${name}-lost`, { providerID: `kubevirt://${name}-lost` });

@@ -245,7 +245,7 @@ describe('a Node that is not Ready is kept', () => {
     await infra.addNamespace('wrong');
     const infraUser = INFRA_GRANTS.minimal.map((grant) => ({ ...grant, namespace: 'wrong' }));
     await lab.deployKubevirt({ infraUser, config: { namespace: 'wrong' } });
-    await tenant.event('w1', 'MachineUnconfirmed');
+    await tenant.event('w1', 'WrongScope');
     expect(await tenant.nodes.find('w1')).toBeDefined();
   });
 

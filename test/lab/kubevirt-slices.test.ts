@@ -1,10 +1,11 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { INFRA_GRANTS, TENANT_GRANTS } from '../../lab/grants.ts';
 import { useLab } from '../../lab/vitest.ts';
-import { consistently, eventually, inParallel } from '../../lab/waits.ts';
+import { consistently, eventually } from '../../lab/waits.ts';
 import { loadBalancerName } from '../../src/cloud/load-balancers.ts';
 import { ENDPOINT_SLICES } from '../../src/kube/resources.ts';
 import { WatchCache } from '../../src/kube/watch-cache.ts';
+import { mapInParallel } from '../../src/lib/parallel.ts';
 import { servedByGo, serviceWaits } from '../support/services.ts';
 
 const lab = await useLab({ infra: { controllerManager: true } });
@@ -32,7 +33,7 @@ const routesTo = (service, addresses) =>
 /** Workers w1, w2, … at 10.0.0.1, 10.0.0.2, …, each with its Node. */
 async function workers(count, options = (_n) => ({})) {
   const numbers = Array.from({ length: count }, (_, at) => at + 1);
-  await inParallel(numbers, async (n) => {
+  await mapInParallel(numbers, async (n) => {
     await infra.addMachine(`w${n}`, { host: `host-${n}`, addresses: [`10.0.0.${n}`, `fd00::${n}`], ...options(n) });
     await tenant.join(`w${n}`, { uninitialized: false, providerID: `kubevirt://w${n}` });
   });

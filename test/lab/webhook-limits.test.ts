@@ -7,7 +7,8 @@ import { connect } from 'node:tls';
 import { beforeEach, expect, onTestFinished, test } from 'vitest';
 import { newNode, newService } from '../../lab/objects.ts';
 import { useLab } from '../../lab/vitest.ts';
-import { eventually, inParallel } from '../../lab/waits.ts';
+import { eventually } from '../../lab/waits.ts';
+import { mapInParallel } from '../../src/lib/parallel.ts';
 
 const MIB = 2 ** 20;
 /** The chart's limit for the container. */
@@ -142,7 +143,7 @@ test('slow clients are dropped, at every stage of a request, and hold no one els
 
 test('idle connections past the limit of 1,000 make way for new ones', async () => {
   const idle = [];
-  await inParallel([...Array(1_100).keys()], async () => {
+  await mapInParallel([...Array(1_100).keys()], async () => {
     const socket = held(connect(server));
     socket.write('GET / HTTP/1.1\r\nhost: webhook\r\n\r\n');
     await once(socket, 'data');

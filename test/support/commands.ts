@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { expect } from 'vitest';
 import type { Lab } from '../../lab/lab.ts';
 import type { Product } from '../../lab/product.ts';
-import type { Finding } from '../../src/cloud/provider.ts';
+import type { Finding } from '../../src/cloud/diagnostics.ts';
 import type { Cleanup } from '../../src/commands/cleanup/cleanup.ts';
 import type { Status } from '../../src/commands/status/status.ts';
 import { goMirror } from './services.ts';

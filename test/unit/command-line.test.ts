@@ -21,6 +21,19 @@ test.each([
   ['--min-resync-period=1h0m1.5s', { 'min-resync-period': 3_601_500 }],
   ['--controllers=*,-service', { controllers: { nodes: true, nodeLifecycle: true, services: false } }],
   ['--controllers=cloud-node-controller', { controllers: { nodes: true, nodeLifecycle: false, services: false } }],
+  [
+    '--controllers=cloud-node --controllers=service',
+    { controllers: { nodes: true, nodeLifecycle: false, services: true } },
+  ],
+  ['--controllers=* --controllers=-service', { controllers: { nodes: true, nodeLifecycle: true, services: false } }],
+  [
+    '--authorization-always-allow-paths=/a --authorization-always-allow-paths=/b,/c',
+    { 'authorization-always-allow-paths': ['/a', '/b', '/c'] },
+  ],
+  [
+    '--tls-cipher-suites=TLS_RSA_WITH_AES_128_CBC_SHA --tls-cipher-suites=TLS_RSA_WITH_AES_256_CBC_SHA',
+    { 'tls-cipher-suites': 'AES128-SHA:AES256-SHA' },
+  ],
   ['--tls-cipher-suites=TLS_AES_128_GCM_SHA256', { 'tls-cipher-suites': undefined }],
   [
     '--tls-cipher-suites=TLS_ECDHE_RSA_WITH_AES_128_CBC_SHA,TLS_RSA_WITH_AES_256_GCM_SHA384,TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305',

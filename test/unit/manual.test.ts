@@ -2,6 +2,7 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { run } from '../../lab/processes.ts';
+import { REASON_SECTIONS } from '../../src/events/reasons/catalogue.ts';
 
 const filesIn = (folder, ending) =>
   readdirSync(folder, { recursive: true, encoding: 'utf8' }).flatMap((file) =>
@@ -9,16 +10,18 @@ const filesIn = (folder, ending) =>
   );
 const read = (file) => readFileSync(file, 'utf8');
 
-test('the configuration page is what the schema generates', async () => {
-  expect(await run('node_modules/.bin/tsx', ['scripts/config-reference.ts', '--check'])).toMatchObject({ code: 0 });
+test('the generated pages are what the config schema and the catalogue of reasons generate', async () => {
+  expect(await run('node_modules/.bin/tsx', ['scripts/docs/main.ts', '--check'])).toMatchObject({ code: 0 });
 });
 
-test('every reason that the product reports is explained in the manual', () => {
-  const source = filesIn('src', '.ts').map(read).join('\n');
-  const reasons = [...source.matchAll(/(?:reason: |'(?:Normal|Warning)', )'([A-Z]\w+)'/g)].map(([, reason]) => reason);
-  const page = read('docs/troubleshooting.md') + read('docs/operating.md');
-  expect(reasons.length).toBeGreaterThan(20);
-  expect(reasons.filter((reason) => !page.includes(`\`${reason}\``))).toEqual([]);
+test('each reason stands once in the catalogue, and the product reports it', () => {
+  const reasons = Object.values(REASON_SECTIONS).flatMap(Object.keys);
+  const source = filesIn('src', '.ts')
+    .filter((file) => !file.startsWith('src/events/reasons/'))
+    .map(read)
+    .join('\n');
+  expect(reasons).toEqual([...new Set(reasons)]);
+  expect(reasons.filter((reason) => !source.includes(`'${reason}'`))).toEqual([]);
 });
 
 test('every link between pages leads to a file', () => {

@@ -1,5 +1,6 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { Queue } from '../../src/controller/queue.ts';
+import { TerminalError } from '../../src/events/errors.ts';
 import { createLogger } from '../../src/telemetry/log.ts';
 import { createMetrics } from '../../src/telemetry/metrics.ts';
 
@@ -16,11 +17,10 @@ function recorded(workers, result = (_key) => 'done') {
     await new Promise((resolve) => setTimeout(resolve, 10));
     return result(key);
   };
-  const queue = new Queue(
-    { name: 'test', workers, reconcile, log: createLogger('silent'), metrics: createMetrics() },
-    stop.signal,
-  );
-  return { queue, calls, stop };
+  const metrics = createMetrics().forTenant(undefined, stop.signal);
+  const queue = new Queue({ name: 'test', workers, reconcile, log: createLogger('silent'), metrics }, stop.signal);
+  const errors = async () => (await metrics.reconcileErrors.get()).values[0]?.value ?? 0;
+  return { queue, calls, stop, errors };
 }
 
 test('keys run in order, once however often they were added, on no more than the workers', async () => {
@@ -56,6 +56,16 @@ test('a key that fails backs off to about two tries a minute', async () => {
   await vi.advanceTimersByTimeAsync(60_000);
   expect(early).toBeLessThan(12);
   expect(calls.length - early).toBeOneOf([2, 3]);
+});
+
+test('a failure is counted each time that it is retried, and a terminal one is neither retried nor counted', async () => {
+  const typo = new TerminalError({ reason: 'InvalidSourceRange', message: 'A typo.' });
+  const terminal = recorded(1, () => Promise.reject(typo));
+  const retried = recorded(1, () => Promise.reject(new Error('down')));
+  for (const { queue } of [terminal, retried]) queue.add('a');
+  await vi.advanceTimersByTimeAsync(10_000);
+  expect([terminal.calls, await terminal.errors()]).toEqual([['a@0'], 0]);
+  expect(await retried.errors()).toBeGreaterThan(4);
 });
 
 test('stopping waits for the work in hand, and starts no more', async () => {

@@ -1,6 +1,5 @@
 import { parseArgs } from 'node:util';
-import { UsageError } from '../../events/errors.ts';
-import { messageOf } from '../../telemetry/log.ts';
+import { messageOf, UsageError } from '../../lib/errors.ts';
 
 export interface Flag<T> {
   /** What the value is, for the help. A flag without one is a boolean. */
@@ -12,6 +11,8 @@ export interface Flag<T> {
   /** Empty for a flag that is accepted for the Go providers' sake and does nothing. */
   help: string;
   short?: string;
+  /** A repeat of the flag adds to its comma-separated list, as with pflag's string slices. Otherwise the last one wins. */
+  isList?: boolean;
 }
 
 export type FlagTable = Record<string, Flag<unknown>>;
@@ -26,7 +27,7 @@ export interface Parsed<Table extends FlagTable> {
   given: ReadonlySet<string>;
 }
 
-/** Go's pflag syntax: `--flag value` or `--flag=value`, `--flag` or `--flag=false` for a boolean, and the last one wins. */
+/** Go's pflag syntax: `--flag value` or `--flag=value`, `--flag` or `--flag=false` for a boolean. */
 export function parseFlags<Table extends FlagTable>(table: Table, args: string[]): Parsed<Table> {
   const entries = Object.entries(table);
   const options = Object.fromEntries(
@@ -36,6 +37,9 @@ export function parseFlags<Table extends FlagTable>(table: Table, args: string[]
     ]),
   );
   const texts = new Map<string, string>();
+  const set = (name: string, { isList }: Flag<unknown>, text: string): void => {
+    texts.set(name, isList && texts.has(name) ? `${texts.get(name)},${text}` : text);
+  };
   const problems: string[] = [];
   for (const token of parseArgs({ args, options, strict: false, tokens: true }).tokens) {
     if (token.kind === 'positional') problems.push(`${token.value}: not a command or a flag`);
@@ -43,7 +47,7 @@ export function parseFlags<Table extends FlagTable>(table: Table, args: string[]
     const flag = Object.hasOwn(table, token.name) ? table[token.name] : undefined;
     const isShort = !token.rawName.startsWith('--');
     if (!flag) problems.push(`${token.rawName}: unknown flag`);
-    else if (token.value !== undefined) texts.set(token.name, isShort ? token.value.replace(/^=/, '') : token.value);
+    else if (token.value !== undefined) set(token.name, flag, isShort ? token.value.replace(/^=/, '') : token.value);
     else if (flag.value) problems.push(`${token.rawName}: needs a value`);
     else texts.set(token.name, 'true');
   }

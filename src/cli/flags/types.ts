@@ -1,7 +1,8 @@
 import { isIP } from 'node:net';
 import { getCiphers, type SecureVersion } from 'node:tls';
+import type { Controllers } from '../../cloud/provider.ts';
 
-// Each is the `value` and `parse` of a Flag, to be spread into one.
+// Each export is the part of a Flag that describes its type. The flag table spreads it into each flag of that type.
 
 function expect(ok: boolean, what: string): asserts ok {
   if (!ok) throw new Error(`expected ${what}`);
@@ -19,6 +20,7 @@ export const text = (value: string) => ({ value, parse: (given: string): string 
 
 export const list = (value: string) => ({
   value,
+  isList: true,
   parse: (given: string): string[] => given.split(',').flatMap((item) => item.trim() || []),
 });
 
@@ -88,6 +90,7 @@ export const tlsVersion = {
 
 export const cipherSuites = {
   value: 'NAMES',
+  isList: true,
   /** From IANA's names to OpenSSL's. As in Go, the list does not bind TLS 1.3. */
   parse(given: string): string | undefined {
     const names = list('').parse(given);
@@ -121,7 +124,8 @@ const CONTROLLERS = {
 
 export const controllers = {
   value: 'NAMES',
-  parse(given: string): { nodes: boolean; nodeLifecycle: boolean; services: boolean } {
+  isList: true,
+  parse(given: string): Controllers {
     const items = list('').parse(given);
     const known = Object.values(CONTROLLERS).flat();
     expect(

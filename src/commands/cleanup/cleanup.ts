@@ -1,14 +1,13 @@
 import * as z from 'zod/mini';
-import { counted } from '../../checks/api-server.ts';
 import { loadBalancerName, type Provisioned } from '../../cloud/load-balancers.ts';
-import { UsageError } from '../../events/errors.ts';
 import type { Cloud, Removable } from '../../cloud/provider.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { keyOf } from '../../kube/objects.ts';
-import { messageOf } from '../../telemetry/log.ts';
+import { messageOf, UsageError } from '../../lib/errors.ts';
+import { counted } from '../../lib/words.ts';
 import type { Progress } from '../report/progress.ts';
-import { removeAll, type Target } from './removal.ts';
 import { listServices } from '../report/read-tenant.ts';
+import { removeAll, type Target } from './removal.ts';
 
 export interface CleanupOptions {
   /** Without it, nothing is deleted. */
@@ -48,29 +47,30 @@ const Silence = z.object({
 /** An object as it was listed, with what would be done to it. */
 type Candidate = Target & { entry: Entry };
 
-/** Lists what stands under a cluster's name and, with `yes`, removes it. `tenant` is only asked whether it is still there. */
+/** Lists the infra's objects that bear a cluster's name and, with `yes`, removes them. `tenant` is only asked whether it is still there. */
 export async function cleanUp(
   { cloud, tenant }: { cloud: Cloud; tenant: KubeClient | undefined },
   options: CleanupOptions,
   progress: Progress,
   signal: AbortSignal,
 ): Promise<Cleanup> {
-  const parts = options.includeMachines ? machineParts(cloud) : [];
-  if (!cloud.loadBalancers && !options.includeMachines) {
+  const parts = options.includeMachines ? machineResources(cloud) : [];
+  if (cloud.disabled?.services && !options.includeMachines) {
     throw new UsageError(['--cloud-config: it turns load balancers off, so they cannot be listed']);
   }
   progress('Listing');
-  const listBalancers = async (): Promise<Provisioned[]> => (await cloud.loadBalancers?.list()) ?? [];
+  const listBalancers = async (): Promise<Provisioned[]> =>
+    cloud.disabled?.services ? [] : cloud.loadBalancers.list();
   const [balancers, partListings] = await Promise.all([
     listBalancers(),
     Promise.all(
       parts.map(async (list) => ({
-        first: (await list()).map(machinePart),
-        again: async () => (await list()).map(machinePart),
+        first: (await list()).map(machineResource),
+        again: async () => (await list()).map(machineResource),
       })),
     ),
   ]);
-  // After the infra, so that the Service of every load balancer listed above is seen.
+  // The tenant is read after the infra, so that we see the Service of every load balancer that was listed.
   progress('Asking whether the tenant is gone');
   const inUse = tenant && (await usedBy(tenant));
   const judge = (all: Provisioned[]): Candidate[] => all.map((one) => balancer(one, whyKept(one, inUse, options)));
@@ -102,13 +102,13 @@ function balancer(provisioned: Provisioned, reason: string | undefined): Candida
   return { key: name, remove: () => provisioned.remove(), entry };
 }
 
-function machinePart({ description, remove }: Removable): Candidate {
+function machineResource({ description, remove }: Removable): Candidate {
   return { key: description, remove, entry: { description, state: 'to remove' } };
 }
 
-function machineParts(cloud: Cloud): (() => Promise<Removable[]>)[] {
-  if (!cloud.machineParts) throw new UsageError([`--include-machines: ${cloud.name} does not remove machines`]);
-  return cloud.machineParts();
+function machineResources(cloud: Cloud): (() => Promise<Removable[]>)[] {
+  if (!cloud.machineResources) throw new UsageError([`--include-machines: ${cloud.name} does not remove machines`]);
+  return cloud.machineResources();
 }
 
 /** The load balancers that a living tenant uses, or undefined when it is gone. It throws when that cannot be told. */
@@ -123,9 +123,9 @@ async function usedBy(tenant: KubeClient): Promise<Set<string> | undefined> {
   }
 }
 
-/** Only silence means gone. An expired credential or an unknown authority says that something is there. */
+/** A tenant is gone only if nothing answers at its address. A refused credential or an unknown authority means that a server is there. */
 async function isGone({ kubeconfig, transport, telemetry }: KubeClient): Promise<boolean> {
-  // First, so that a slow credential plugin is not taken for a silent server.
+  // The credentials are fetched first, so that a slow plugin is not taken for a silent server.
   await kubeconfig.requestDefaults();
   try {
     await transport.send({ method: 'GET', path: '/version', signal: AbortSignal.timeout(PROBE_MS) });

@@ -1,12 +1,12 @@
-import { UsageError } from '../../events/errors.ts';
-import { cleanupText } from './text.ts';
-import { cleanUp } from './cleanup.ts';
-import { paragraphs } from '../report/layout.ts';
-import { heading } from '../report/clusters.ts';
 import type { FlagTable } from '../../cli/flags/parser.ts';
-import * as is from '../../cli/flags/types.ts';
 import { CONNECTION_FLAGS } from '../../cli/flags/table.ts';
-import { EXAMPLE_FLAGS, operatorCommand } from '../report/command.ts';
+import { UsageError } from '../../lib/errors.ts';
+import { heading } from '../report/clusters.ts';
+import { EXAMPLE_FLAGS, reportCommand } from '../report/command.ts';
+import { paragraphs } from '../report/layout.ts';
+import { cleanUp } from './cleanup.ts';
+import { cleanupText } from './text.ts';
+import * as is from '../../cli/flags/types.ts';
 
 const off = { ...is.boolean, default: 'false' };
 
@@ -34,7 +34,7 @@ const FLAGS = {
   timeout: { ...is.duration(), default: '10m', help: 'How long to wait until all is gone.' },
 } satisfies FlagTable;
 
-export const cleanup = operatorCommand({
+export const cleanup = reportCommand({
   summary: 'Remove what was provisioned for a cluster that is gone, with the infra credentials alone.',
   examples: [
     `underkube cleanup ${EXAMPLE_FLAGS}`,
@@ -45,7 +45,7 @@ export const cleanup = operatorCommand({
   async run({ flags, connections, progress, signal }) {
     const { name, given } = connections.clusterName();
     if (!given) throw new UsageError(['--cluster-name: required, since many clusters share the default']);
-    const provider = await connections.provider({ tenant: false });
+    const provider = await connections.provider({ asksTenant: false });
     const cloud = provider.cloudFor({ name, given });
     if ((cloud.clusterName ?? name) !== name) {
       throw new UsageError([`--cluster-name: the cloud config is for the cluster ${cloud.clusterName}, not ${name}`]);

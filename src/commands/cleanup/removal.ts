@@ -1,11 +1,11 @@
-import { counted } from '../../checks/api-server.ts';
-import { backoff, pause } from '../../lib/time.ts';
-import { messageOf } from '../../telemetry/log.ts';
+import { messageOf } from '../../lib/errors.ts';
 import { mapInParallel } from '../../lib/parallel.ts';
+import { backoff, pause } from '../../lib/time.ts';
+import { counted } from '../../lib/words.ts';
 import type { Progress } from '../report/progress.ts';
 
 export interface Target {
-  /** The same in every listing. */
+  /** Identifies the object from one listing to the next. */
   key: string;
   /** True once it is gone; false while it is on its way out. */
   remove: () => Promise<boolean>;
@@ -17,7 +17,7 @@ export interface Listing {
   again: () => Promise<Target[]>;
 }
 
-/** Rounds in a row in which all that is left fails, before it is given up. */
+/** We give up on a kind of object after this many rounds in a row in which every deletion failed. */
 const MAX_FAILED_ROUNDS = 3;
 
 const WAITING = 'It is still being deleted. See what holds it, such as a finalizer, and run this again.';
@@ -51,13 +51,13 @@ export async function removeAll(
     }
     show();
   };
-  /** Those that are still there and still worth a try. */
+  /** Lists again, and returns the targets that still exist and should be tried once more. */
   const look = async ({ first, again }: Listing): Promise<Target[]> => {
     const standing = new Map((await again()).map((target) => [target.key, target]));
     return first.flatMap(({ key }) => {
       const target = standing.get(key);
       if (target && !gone.has(key)) return target;
-      // Deleting it once more would only start a fight.
+      // Something created the object again after we deleted it, and would do so again.
       if (target) left.set(key, CAME_BACK);
       else left.delete(key);
       gone.add(key);
@@ -77,7 +77,7 @@ export async function removeAll(
       show();
       failed = targets.some(({ key }) => left.get(key) === WAITING) ? 0 : failed + 1;
     }
-    // A VM that stays must keep its disks.
+    // Later kinds wait for this one to be gone. For example, a VM that stays must keep its disks.
     if (listing.first.some(({ key }) => left.has(key))) break;
   }
   return left;

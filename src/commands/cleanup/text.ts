@@ -1,6 +1,6 @@
-import { counted } from '../../checks/api-server.ts';
-import type { Cleanup, Entry } from './cleanup.ts';
+import { counted } from '../../lib/words.ts';
 import { firstFew, paragraphs, table, wrap } from '../report/layout.ts';
+import type { Cleanup, Entry } from './cleanup.ts';
 
 export function cleanupText({ objects, refusal }: Cleanup, width: number): string {
   if (objects.length === 0 && !refusal) return 'Nothing stands under this name.';

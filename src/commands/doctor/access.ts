@@ -1,13 +1,14 @@
 import { checkOptional, checkPermissions, type Need } from '../../checks/api-server.ts';
-import type { Finding, Situation } from '../../cloud/provider.ts';
+import type { Finding } from '../../cloud/diagnostics.ts';
+import type { Controllers } from '../../cloud/provider.ts';
 import { hasCode } from '../../kube/api-error.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { EVENTS, LEASES, NODES, SERVICES, WEBHOOK_CONFIGURATIONS } from '../../kube/resources.ts';
+import { managesNodes } from '../../plans/controllers.ts';
 import type { WebhookSettings } from './webhook.ts';
 
-/** What the controller's flags turn on. */
-export interface Features {
-  controllers: { nodes: boolean; nodeLifecycle: boolean; services: boolean };
+/** The optional parts that the controller's flags turn on. */
+export interface DoctorSettings {
   lease?: { namespace: string; name: string };
   /** The clusters that vouch for readers of /metrics. */
   metrics?: { authentication: KubeClient; authorization: KubeClient };
@@ -21,10 +22,10 @@ const CLOCK_SKEW_MS = 60_000;
 
 export async function checkTenantRole(
   tenant: KubeClient,
-  features: Features,
-  enabled: Situation['enabled'],
+  settings: DoctorSettings,
+  controllers: Controllers,
 ): Promise<Finding[]> {
-  const { metrics } = features;
+  const { metrics } = settings;
   const about = {
     check: 'metrics',
     loss: '/metrics cannot check its readers, so it refuses them.',
@@ -34,7 +35,7 @@ export async function checkTenantRole(
   const authorization = { resource: ACCESS_REVIEWS, verbs: ['create'] };
   const reviewers = [...new Set(metrics ? [metrics.authentication, metrics.authorization] : [])];
   const findings = await Promise.all([
-    checkPermissions(tenant, tenantNeeds(features, enabled)),
+    checkPermissions(tenant, tenantNeeds(settings, controllers)),
     ...reviewers.map((client) => {
       const needs = [
         client === metrics?.authentication ? authentication : [],
@@ -46,36 +47,33 @@ export async function checkTenantRole(
   return findings.flat();
 }
 
-function tenantNeeds(
-  { controllers, lease, webhook }: Features,
-  { machines, loadBalancers }: Situation['enabled'],
-): Need[] {
+function tenantNeeds({ lease, webhook }: DoctorSettings, controllers: Controllers): Need[] {
   const nodeVerbs = [
     'list',
     'watch',
-    ...(machines ? ['patch'] : []),
-    ...(machines && controllers.nodeLifecycle ? ['get', 'delete'] : []),
+    ...(managesNodes(controllers) ? ['patch'] : []),
+    ...(controllers.nodeLifecycle ? ['get', 'delete'] : []),
   ];
   const needs: Need[] = [
     { resource: NODES, verbs: nodeVerbs },
-    { resource: EVENTS, verbs: ['create', 'patch'] },
+    { resource: EVENTS, verbs: ['create'] },
   ];
-  if (machines && controllers.nodes) needs.push({ resource: NODES, subresource: 'status', verbs: ['patch'] });
-  if (loadBalancers) {
+  if (controllers.nodes) needs.push({ resource: NODES, subresource: 'status', verbs: ['patch'] });
+  if (controllers.services) {
     needs.push({ resource: SERVICES, verbs: ['get', 'list', 'watch', 'patch'] });
     needs.push({ resource: SERVICES, subresource: 'status', verbs: ['patch'] });
   }
   if (lease) {
     needs.push({ resource: LEASES, namespace: lease.namespace, verbs: ['create'] });
-    needs.push({ resource: LEASES, ...lease, verbs: ['get', 'update'] });
+    needs.push({ resource: LEASES, namespace: lease.namespace, name: lease.name, verbs: ['get', 'update'] });
   }
   if (webhook?.configuration)
     needs.push({ resource: WEBHOOK_CONFIGURATIONS, name: webhook.configuration, verbs: ['get', 'update'] });
   return needs;
 }
 
-/** Whether any provider is at work. The Go ones hold the same Lease. */
-export async function checkLease(tenant: KubeClient, { lease }: Features): Promise<Finding[]> {
+/** Checks whether any provider is at work. The Go providers hold the same Lease as we do. */
+export async function checkLease(tenant: KubeClient, { lease }: DoctorSettings): Promise<Finding[]> {
   if (!lease) return [];
   const check = 'controller';
   const title = `the Lease ${lease.namespace}/${lease.name}`;
@@ -91,7 +89,7 @@ export async function checkLease(tenant: KubeClient, { lease }: Features): Promi
     const fix = "Before the install this is as it should be. After it, read the controller's log.";
     return [{ check, result: 'warning', detail: `No provider holds ${title}.`, fix }];
   } catch (error) {
-    // The check of permissions names this.
+    // The check of permissions reports a missing grant already.
     if (hasCode(error, 403)) return [];
     throw error;
   }

@@ -1,9 +1,10 @@
-import { X509Certificate } from 'node:crypto';
+import type { X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
-import type { Finding } from '../../cloud/provider.ts';
+import type { Finding } from '../../cloud/diagnostics.ts';
 import type { WebhookConfiguration } from '../../kube/objects.ts';
+import { messageOf } from '../../lib/errors.ts';
+import { certificatesIn } from '../../lib/pem.ts';
 import { readText } from '../../lib/text-files.ts';
-import { messageOf } from '../../telemetry/log.ts';
 
 export type ClientConfig = NonNullable<WebhookConfiguration['webhooks']>[number]['clientConfig'];
 
@@ -63,11 +64,4 @@ function checkExpiry(check: string, { validFrom, validTo }: X509Certificate, now
 
 function hostOf({ url, service }: ClientConfig): string | undefined {
   return service ? `${service.name}.${service.namespace}.svc` : URL.parse(url ?? '')?.hostname.replace(/^\[|\]$/g, '');
-}
-
-function certificatesIn(pem: string): X509Certificate[] {
-  return pem
-    .split(/(?=-----BEGIN )/)
-    .filter((block) => block.startsWith('-----BEGIN CERTIFICATE'))
-    .map((block) => new X509Certificate(block));
 }

@@ -1,14 +1,16 @@
-import { UsageError } from '../../events/errors.ts';
-import type { Finding, Provider } from '../../cloud/provider.ts';
-import type { KubeClient } from '../../kube/client.ts';
-import type { Features } from './access.ts';
-import { doctorText } from './text.ts';
-import { examine } from './doctor.ts';
-import { paragraphs } from '../report/layout.ts';
-import { messageOf } from '../../telemetry/log.ts';
-import { clustersOf, heading, untilInterrupted, type Cluster } from '../report/clusters.ts';
+import { checkConnection } from '../../checks/api-server.ts';
 import { RUN_FLAGS } from '../../cli/flags/table.ts';
-import { EXAMPLE_FLAGS, operatorCommand, type Report, type Session } from '../report/command.ts';
+import type { Finding } from '../../cloud/diagnostics.ts';
+import type { Provider } from '../../cloud/provider.ts';
+import type { KubeClient } from '../../kube/client.ts';
+import { messageOf, UsageError } from '../../lib/errors.ts';
+import { clustersOf, heading, untilInterrupted, type Cluster } from '../report/clusters.ts';
+import { EXAMPLE_FLAGS, reportCommand, type CommandContext, type Report } from '../report/command.ts';
+import { paragraphs } from '../report/layout.ts';
+import { controllerOptions, withProviderDefaults } from '../run/options.ts';
+import type { DoctorSettings } from './access.ts';
+import { examine } from './doctor.ts';
+import { doctorText } from './text.ts';
 
 const FLAGS = {
   'webhook-tls-cert-file': {
@@ -17,7 +19,7 @@ const FLAGS = {
   },
 };
 
-type DoctorSession = Session<typeof FLAGS>;
+type DoctorContext = CommandContext<typeof FLAGS>;
 
 interface Examined {
   name?: string;
@@ -26,17 +28,17 @@ interface Examined {
   findings: Finding[];
 }
 
-export const doctor = operatorCommand({
+export const doctor = reportCommand({
   summary: "Check a set-up before or after install, given the controller's flags, and say how to fix it.",
   examples: [`underkube doctor ${EXAMPLE_FLAGS} --kubeconfig=tenant.yaml`, 'underkube doctor --cloud-provider=kind'],
   flags: FLAGS,
-  run: (session) => untilInterrupted(session.signal, report(session)),
+  run: (context) => untilInterrupted(context.signal, report(context)),
 });
 
-async function report(session: DoctorSession): Promise<Report> {
-  const clusters = await examineAll(session);
-  // Whatever was logged on the way is a finding by now.
-  session.warnings.clear();
+async function report(context: DoctorContext): Promise<Report> {
+  const clusters = await examineAll(context);
+  // The findings include every warning that was logged, so none is printed again on stderr.
+  context.warnings.clear();
   const section = ({ name, provider, scope, findings }: Examined, width: number): string =>
     paragraphs(provider && scope && heading(name, { provider, scope }), doctorText(findings, width));
   return {
@@ -46,29 +48,29 @@ async function report(session: DoctorSession): Promise<Report> {
   };
 }
 
-async function examineAll(session: DoctorSession): Promise<Examined[]> {
-  const { connections, flags, warnings, progress, signal } = session;
+async function examineAll(context: DoctorContext): Promise<Examined[]> {
+  const { connections, warnings, progress, signal } = context;
   // A bad name is a usage error, and must not pass for a cluster that is missing.
   connections.clusterName();
   let provider: Provider;
   try {
-    provider = await connections.provider({ publishPorts: flags['enable-lb-port-mapping'] });
+    provider = await connections.provider();
   } catch (error) {
     if (error instanceof UsageError) throw error;
     const fix = 'Let the provider get that Secret, or set kubeconfig in the cloud config.';
-    const patient = { tenant: connections.tenant(), cloud: undefined, features: { controllers: flags.controllers } };
-    return [{ findings: [...(await examine(patient, progress, signal)), failure('infra credential', error, fix)] }];
+    const connection = await checkConnection(connections.tenant(), '--kubeconfig');
+    return [{ findings: [connection, failure('infra credential', error, fix)] }];
   }
   let clusters: Cluster[];
   try {
-    clusters = await clustersOf(provider, connections);
+    clusters = await clustersOf(provider, context);
   } catch (error) {
     const fix = 'Start the cluster and what it runs on, or name another with --cluster-name.';
     return [{ findings: [{ ...failure('clusters', error, fix), items: [...warnings] }] }];
   }
-  const settings: Finding[] = [];
+  const ofConfig: Finding[] = [];
   if (warnings.size > 0) {
-    settings.push({
+    ofConfig.push({
       check: 'settings',
       result: 'warning',
       detail: 'These were noted at the start:',
@@ -77,36 +79,35 @@ async function examineAll(session: DoctorSession): Promise<Examined[]> {
     });
   }
   return Promise.all(
-    clusters.map(async ({ name, cloud, tenant: connect }) => {
-      const findings = [...settings];
+    clusters.map(async ({ name, cloud, controllers, connect }) => {
+      const findings = [...ofConfig];
       let tenant: KubeClient | undefined;
       try {
         tenant = connect();
       } catch (error) {
         findings.push(failure('tenant connection', error, "Pass the tenant's kubeconfig as --kubeconfig."));
       }
-      const features = featuresOf(session, provider, tenant);
-      findings.push(...(await examine({ tenant, cloud, features }, progress, signal)));
+      const settings = settingsOf(context, provider, tenant);
+      findings.push(...(await examine({ tenant, cloud, controllers, settings }, progress, signal)));
       return { name, provider: cloud.name, scope: cloud.scope, findings };
     }),
   );
 }
 
-function featuresOf(session: DoctorSession, provider: Provider, tenant: KubeClient | undefined): Features {
-  const { flags } = session;
-  const { controllers } = flags;
-  // A provider that finds its own tenants runs beside them, with no Lease, port or webhook.
-  if (provider.discovery || !tenant) return { controllers };
-  const lease = { namespace: flags['leader-elect-resource-namespace'], name: flags['leader-elect-resource-name'] };
+function settingsOf(context: DoctorContext, provider: Provider, tenant: KubeClient | undefined): DoctorSettings {
+  if (!tenant) return {};
+  const flags = withProviderDefaults(context, provider);
+  const certFile = flags['webhook-tls-cert-file'];
+  // A provider that discovers its tenants has no webhook unless it is given a certificate.
+  const mayHaveWebhook = !provider.discoverTenants || certFile !== undefined;
   return {
-    controllers,
-    lease: flags['leader-elect'] ? lease : undefined,
-    metrics: flags['secure-port'] > 0 ? delegatesOf(session) : undefined,
-    webhook: { configuration: flags['webhook-configuration'], certFile: flags['webhook-tls-cert-file'] },
+    lease: controllerOptions(flags).lease,
+    metrics: flags['secure-port'] > 0 && !provider.discoverTenants ? delegatesOf(context) : undefined,
+    webhook: mayHaveWebhook ? { configuration: flags['webhook-configuration'], certFile } : undefined,
   };
 }
 
-function delegatesOf({ flags, connections }: DoctorSession): Features['metrics'] {
+function delegatesOf({ flags, connections }: DoctorContext): DoctorSettings['metrics'] {
   const { 'authentication-kubeconfig': one, 'authorization-kubeconfig': other } = flags;
   const authentication = connections.delegate('--authentication-kubeconfig', one);
   const authorization = other === one ? authentication : connections.delegate('--authorization-kubeconfig', other);

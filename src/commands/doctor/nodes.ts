@@ -1,10 +1,12 @@
-import { counted } from '../../checks/api-server.ts';
+import type { Finding } from '../../cloud/diagnostics.ts';
 import type { Machine, NodeAddress } from '../../cloud/machines.ts';
-import { isReady, planNode } from '../../plans/node.ts';
-import type { Notice } from '../../events/errors.ts';
-import type { Finding } from '../../cloud/provider.ts';
+import type { Notice } from '../../events/notice.ts';
 import type { Node } from '../../kube/objects.ts';
-import { isUnmanaged, NO_PROVIDER_ID, type Match } from '../report/read-tenant.ts';
+import { counted } from '../../lib/words.ts';
+import { NO_PROVIDER_ID, ownershipOf, planNodeSync, type NodeSync } from '../../plans/node-sync.ts';
+import { SHUTDOWN_TAINT } from '../../plans/node.ts';
+import type { Cluster } from '../report/clusters.ts';
+import type { Match } from '../report/read-tenant.ts';
 
 interface Trouble {
   node: string;
@@ -13,23 +15,30 @@ interface Trouble {
 }
 
 /** Which Nodes have no machine, and what the controller would change on those that have one. */
-export function checkNodes(matches: Match[], provider: string): Finding[] {
+export function checkNodes(
+  matches: Match[],
+  { cloud, controllers }: Pick<Cluster, 'cloud' | 'controllers'>,
+): Finding[] {
   const found = matches.filter(({ state }) => state === 'found').length;
+  // As in the controller's ScopeCheck, no Node is deleted until the machine that some Node's providerID names is found.
+  const isScopeConfirmed = matches.some(({ node, state }) => state === 'found' && node.spec?.providerID);
   const troubles: Trouble[] = [];
   const changes = { overwriting: new Array<string>(), adding: new Array<string>() };
   for (const match of matches) {
     const { node } = match;
     const { name } = node.metadata;
-    if (isUnmanaged(node)) troubles.push({ node: name, notice: NO_PROVIDER_ID, result: 'warning' });
+    const sync = planNodeSync(node, match.state === 'found' ? match.machine : undefined, cloud, controllers);
+    if (ownershipOf(node, cloud.machines) === 'unmanaged')
+      troubles.push({ node: name, notice: NO_PROVIDER_ID, result: 'warning' });
     else if (match.state === 'found') {
-      const { lines, overwrites, notices } = describePlan(node, match.machine, provider);
+      const { lines, overwrites } = describeSync(node, match.machine, sync);
       if (lines.length > 0) changes[overwrites ? 'overwriting' : 'adding'].push(`${name}: ${lines.join('; ')}`);
-      for (const notice of notices) troubles.push({ node: name, notice, result: 'warning' });
+      for (const notice of sync.notices) troubles.push({ node: name, notice, result: 'warning' });
     } else {
-      const isDoomed = found > 0 && match.state === 'missing' && node.spec?.providerID && !isReady(node);
+      const isDeleted = match.state === 'missing' && sync.deletes && isScopeConfirmed;
       const result = match.state === 'foreign' ? 'warning' : 'failed';
       troubles.push({
-        node: isDoomed ? `${name} (not Ready, so it would be deleted)` : name,
+        node: isDeleted ? `${name} (not Ready, so it would be deleted)` : name,
         notice: match.notice,
         result,
       });
@@ -50,7 +59,7 @@ export function checkNodes(matches: Match[], provider: string): Finding[] {
   return [...findings, ...changeFinding(changes)];
 }
 
-/** Nodes that have one reason in common. A notice names both the cause and the fix. */
+/** Makes one finding for the Nodes that have one reason in common. The notice's message serves as the fix. */
 function troubleFinding(troubles: Trouble[]): Finding[] {
   const [first] = troubles;
   if (!first) return [];
@@ -63,7 +72,7 @@ function troubleFinding(troubles: Trouble[]): Finding[] {
 
 function changeFinding({ overwriting, adding }: { overwriting: string[]; adding: string[] }): Finding[] {
   const check = 'Node changes';
-  // Those that lose something come first, since the table shows only a few.
+  // The Nodes that would lose a value come first, since the table shows only a few.
   const items = [...overwriting, ...adding];
   const nodes = counted(items.length, 'Node');
   if (items.length === 0) return [];
@@ -74,13 +83,14 @@ function changeFinding({ overwriting, adding }: { overwriting: string[]; adding:
   return [{ check, result: 'warning', detail: `The controller would change ${nodes}:`, items, fix }];
 }
 
-function describePlan(
+/** A line for each change. `overwrites` is whether the Node would lose a value that it has. */
+function describeSync(
   node: Node,
   machine: Machine,
-  provider: string,
-): { lines: string[]; overwrites: boolean; notices: Notice[] } {
-  const { change, notices } = planNode(node, machine, provider);
-  if (change.taints) return { lines: [`initialize it as ${machine.providerID}`], overwrites: false, notices };
+  { change, initializes, halts }: NodeSync,
+): { lines: string[]; overwrites: boolean } {
+  const tainting = halts ? [`taint it with ${SHUTDOWN_TAINT}, as its machine is halted`] : [];
+  if (initializes) return { lines: [`initialize it as ${machine.providerID}`, ...tainting], overwrites: false };
   const before = node.metadata.labels ?? {};
   const labels = Object.entries(change.labels ?? {});
   const replaced = labels
@@ -93,9 +103,11 @@ function describePlan(
   const lines = [
     ...(change.addresses ? [`addresses ${from.join(', ') || 'none'} -> ${to.join(', ')}`] : []),
     ...replaced,
+    ...tainting,
+    ...(change.taints && !halts ? [`lift ${SHUTDOWN_TAINT}`] : []),
     ...(added.length > 0 ? [`add ${added.map(([key, value]) => `${key}=${value}`).join(', ')}`] : []),
   ];
-  return { lines, overwrites: replaced.length > 0 || losesAddress, notices };
+  return { lines, overwrites: replaced.length > 0 || losesAddress };
 }
 
 function shown(addresses: NodeAddress[] = []): string[] {

@@ -1,5 +1,5 @@
-import { counted } from '../../checks/api-server.ts';
-import type { Finding } from '../../cloud/provider.ts';
+import type { Finding } from '../../cloud/diagnostics.ts';
+import { counted } from '../../lib/words.ts';
 import { firstFew, paragraphs, printable, wrap } from '../report/layout.ts';
 
 const RESULTS = { ok: 'ok', warning: 'WARNING', failed: 'FAILED' };

@@ -1,13 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import { existsSync } from 'node:fs';
-import { hasTaint, UNINITIALIZED_TAINT } from '../../plans/node.ts';
-import type { Finding } from '../../cloud/provider.ts';
-import { SCOPE_ANNOTATION } from '../../plans/service-claim.ts';
+import type { Finding } from '../../cloud/diagnostics.ts';
 import { hasCode } from '../../kube/api-error.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import type { Service, WebhookConfiguration } from '../../kube/objects.ts';
 import { collectionPath, NODES, SERVICES, WEBHOOK_CONFIGURATIONS } from '../../kube/resources.ts';
-import { messageOf } from '../../telemetry/log.ts';
+import { messageOf } from '../../lib/errors.ts';
+import { hasTaint, UNINITIALIZED_TAINT } from '../../plans/node.ts';
+import { SCOPE_ANNOTATION } from '../../plans/service-claim.ts';
 import { checkCertificate, type ClientConfig } from './certificate.ts';
 
 export interface WebhookSettings {

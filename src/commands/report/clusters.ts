@@ -1,36 +1,38 @@
-import type { Cloud, Provider } from '../../cloud/provider.ts';
+import type { Cloud, Controllers, Provider } from '../../cloud/provider.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { aborted } from '../../lib/time.ts';
-import type { Connections } from '../../cli/connections.ts';
+import { enabledControllers } from '../../plans/controllers.ts';
+import type { CommandContext } from './command.ts';
 
 export interface Cluster {
   /** Absent when `--cluster-name` is left at its default. */
   name: string | undefined;
   cloud: Cloud;
+  /** The controllers that would run for it. */
+  controllers: Controllers;
   /** Throws when its kubeconfig cannot be used. */
-  tenant: () => KubeClient;
+  connect: () => KubeClient;
 }
 
-/** The cluster that the flags name, or each one that the provider finds. */
-export async function clustersOf(provider: Provider, connections: Connections): Promise<Cluster[]> {
-  const cluster = connections.clusterName();
-  const only = cluster.given ? cluster.name : undefined;
-  if (!provider.discovery)
-    return [{ name: only, cloud: provider.cloudFor(cluster), tenant: () => connections.tenant() }];
-  const found = await provider.discovery.list(only);
-  if (found.length === 0) throw new Error('no cluster can be reached');
-  return found.map(({ name, kubeconfig }) => ({
-    name,
-    cloud: provider.cloudFor({ name, given: true }),
-    tenant: () => connections.discovered(kubeconfig),
-  }));
+/** The tenants that the controller would serve, given the same flags. */
+export async function clustersOf(
+  provider: Provider,
+  { connections, flags, telemetry }: CommandContext<{}>,
+): Promise<Cluster[]> {
+  const tenants = await connections.tenantSource(provider).list();
+  if (tenants.length === 0) throw new Error('no cluster can be reached');
+  return tenants.map(({ cluster, connect }) => {
+    const cloud = provider.cloudFor(cluster);
+    const controllers = enabledControllers(flags.controllers, cloud);
+    return { name: cluster.given ? cluster.name : undefined, cloud, controllers, connect: () => connect(telemetry) };
+  });
 }
 
 export function heading(name: string | undefined, { provider, scope }: { provider: string; scope: string }): string {
   return `${name ? `Cluster ${name}` : 'Cluster'} on ${provider}${scope === name ? '' : `, in ${scope}`}`;
 }
 
-/** For work that only reads, and so can be dropped at any point. */
+/** Rejects as soon as `signal` aborts, and abandons `work`. That is safe only for work that writes nothing. */
 export function untilInterrupted<T>(signal: AbortSignal, work: Promise<T>): Promise<T> {
   return Promise.race([work, aborted(signal).then(() => Promise.reject(new Error('interrupted')))]);
 }

@@ -1,22 +1,26 @@
 import { pino } from 'pino';
-import { withProgress, type Progress } from './progress.ts';
-import { printable } from './layout.ts';
-import { createLogger } from '../../telemetry/log.ts';
-import { createMetrics } from '../../telemetry/metrics.ts';
 import type { Command, Invocation } from '../../cli/command.ts';
 import { Connections } from '../../cli/connections.ts';
 import { parseFlags, type FlagTable, type Values } from '../../cli/flags/parser.ts';
-import * as is from '../../cli/flags/types.ts';
 import { CONNECTION_FLAGS, IGNORED_FLAGS, RUN_FLAGS } from '../../cli/flags/table.ts';
+import { createLogger } from '../../telemetry/log.ts';
+import { createMetrics } from '../../telemetry/metrics.ts';
+import type { Telemetry } from '../../telemetry/telemetry.ts';
+import { printable } from './layout.ts';
+import { withProgress, type Progress } from './progress.ts';
+import * as is from '../../cli/flags/types.ts';
 
 const OUTPUT_FLAGS = {
   output: { ...is.oneOf('table', 'json'), short: 'o', default: 'table', help: 'How to print the result.' },
 } satisfies FlagTable;
 
 /** What `status`, `doctor` and `cleanup` each work with. */
-export interface Session<Own extends FlagTable> {
+export interface CommandContext<Own extends FlagTable> {
   flags: Values<typeof RUN_FLAGS> & Values<Own>;
+  /** The names of the flags that were given. */
+  given: ReadonlySet<string>;
   connections: Connections;
+  telemetry: Telemetry;
   /** What has been logged as a warning so far. Those left here are shown on stderr at the end. */
   warnings: Set<string>;
   progress: Progress;
@@ -29,17 +33,17 @@ export interface Report {
   failed: boolean;
 }
 
-export interface OperatorCommand<Own extends FlagTable> {
+export interface ReportCommand<Own extends FlagTable> {
   summary: string;
   examples: string[];
   flags: Own;
-  run(session: Session<Own>): Promise<Report>;
+  run(context: CommandContext<Own>): Promise<Report>;
 }
 
 export const EXAMPLE_FLAGS = '--cloud-provider=kubevirt --cloud-config=cloud.yaml --cluster-name=my-cluster';
 
-/** It also takes every flag of the controller, so that a manifest's arguments can be pasted. */
-export function operatorCommand<Own extends FlagTable>(command: OperatorCommand<Own>): Command {
+/** Makes a command that prints a report. It also takes every flag of the controller, so that a manifest's arguments can be pasted. */
+export function reportCommand<Own extends FlagTable>(command: ReportCommand<Own>): Command {
   const { summary, examples } = command;
   return {
     summary,
@@ -49,22 +53,31 @@ export function operatorCommand<Own extends FlagTable>(command: OperatorCommand<
   };
 }
 
-async function run<Own extends FlagTable>(command: OperatorCommand<Own>, invocation: Invocation): Promise<number> {
+async function run<Own extends FlagTable>(command: ReportCommand<Own>, invocation: Invocation): Promise<number> {
   // In a manifest the flags follow the container's role.
   const args = invocation.args.slice(/^(controller|webhook)$/.test(invocation.args[0] ?? '') ? 1 : 0);
   const parsed = parseFlags({ ...IGNORED_FLAGS, ...RUN_FLAGS, ...OUTPUT_FLAGS, ...command.flags }, args);
   // The compiler cannot see through the spread of a generic table.
-  const flags = parsed.flags as Session<Own>['flags'] & Values<typeof OUTPUT_FLAGS>;
+  const flags = parsed.flags as CommandContext<Own>['flags'] & Values<typeof OUTPUT_FLAGS>;
   const warnings = new Set<string>();
   const log =
     flags.v >= 4
       ? createLogger('debug')
       : pino({ level: 'warn', base: null, timestamp: false }, { write: (line) => warnings.add(inWords(line)) });
-  const connections = new Connections(flags, invocation, { log, metrics: createMetrics() });
+  const telemetry = { log, metrics: createMetrics() };
+  const connections = new Connections(flags, invocation, telemetry);
   const { stdout, stderr } = process;
   try {
     const report = await withProgress(stderr, (progress) =>
-      command.run({ flags, connections, warnings, progress, signal: invocation.signal }),
+      command.run({
+        flags,
+        given: parsed.given,
+        connections,
+        telemetry,
+        warnings,
+        progress,
+        signal: invocation.signal,
+      }),
     );
     // A reader such as `head` may stop early.
     stdout.on('error', () => {});

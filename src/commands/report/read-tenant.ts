@@ -1,12 +1,13 @@
 import type { Machine, Machines } from '../../cloud/machines.ts';
-import { hasTaint, UNINITIALIZED_TAINT } from '../../plans/node.ts';
-import { noticeOf, Refusal, type Notice } from '../../events/errors.ts';
 import type { Cloud } from '../../cloud/provider.ts';
 import { IDENTITY_SERVICE, trimNode } from '../../controller/caches.ts';
+import { KnownError, noticeOf } from '../../events/errors.ts';
+import type { Notice } from '../../events/notice.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { keyOf, trimMetadata, type Node, type Service } from '../../kube/objects.ts';
 import { NODES, SERVICES } from '../../kube/resources.ts';
 import { mapInParallel } from '../../lib/parallel.ts';
+import { FOREIGN_PROVIDER_ID, machineNotFound, ownershipOf } from '../../plans/node-sync.ts';
 
 // What the commands read of a tenant. Each collection is listed once, and kept as small as the controller keeps it.
 
@@ -21,9 +22,10 @@ export type Match = { node: Node } & (
   { state: 'found'; machine: Machine } | { state: 'missing' | 'refused' | 'foreign'; notice: Notice }
 );
 
-export async function listNodes(tenant: KubeClient): Promise<Node[]> {
+export async function listNodes(tenant: KubeClient, machines: Machines): Promise<Node[]> {
   const nodes: Node[] = [];
-  for await (const { items } of tenant.api(NODES).pages()) nodes.push(...(items ?? []).map(trimNode));
+  for await (const { items } of tenant.api(NODES).pages())
+    nodes.push(...(items ?? []).map((node) => trimNode(node, machines)));
   return nodes;
 }
 
@@ -38,44 +40,19 @@ export async function listServices(tenant: KubeClient): Promise<TenantServices> 
   return found;
 }
 
-/** Finds each Node's machine as the controller would. `machines` has been started. It throws when the infra cannot say. */
-export async function matchNodes(nodes: Node[], machines: Machines, cloud: Cloud): Promise<Match[]> {
-  const known = await cloud.machineTerms?.();
+/** Finds each Node's machine as the controller would. The cloud must have been started. It throws when the infra cannot say. */
+export async function matchNodes(nodes: Node[], { machines, scope }: Cloud): Promise<Match[]> {
+  // A live read for each Node that has no machine would make a command slow in just the case that it is run for.
+  const known = await machines.indexKeys();
   return mapInParallel(nodes, async (node): Promise<Match> => {
-    const providerID = node.spec?.providerID;
-    if (providerID && !machines.owns(providerID)) return { node, state: 'foreign', notice: FOREIGN };
+    if (ownershipOf(node, machines) === 'foreign') return { node, state: 'foreign', notice: FOREIGN_PROVIDER_ID };
     try {
-      const mayExist = !known || machines.termsOf(node).some((term) => known.has(term));
+      const mayExist = machines.indexKeysOf(node).some((key) => known.has(key));
       const machine = mayExist ? await machines.find(node) : undefined;
-      return machine ? { node, state: 'found', machine } : { node, state: 'missing', notice: notFound(cloud.scope) };
+      return machine ? { node, state: 'found', machine } : { node, state: 'missing', notice: machineNotFound(scope) };
     } catch (error) {
-      if (!(error instanceof Refusal)) throw error;
+      if (!(error instanceof KnownError)) throw error;
       return { node, state: 'refused', notice: noticeOf(error) };
     }
   });
-}
-
-/** The controller leaves alone a Node that joined with neither the taint nor a providerID. */
-export function isUnmanaged(node: Node): boolean {
-  return !node.spec?.providerID && !hasTaint(node, UNINITIALIZED_TAINT);
-}
-
-export const NO_PROVIDER_ID: Notice = {
-  reason: 'NoProviderID',
-  message:
-    'It joined with no providerID and did not ask for one, so it is left alone. ' +
-    'Run its kubelet with --cloud-provider=external and let it join again, or set spec.providerID.',
-};
-
-const FOREIGN: Notice = {
-  reason: 'ForeignProviderID',
-  message:
-    "Its providerID is not this cloud's, so it is left alone. If it does run here, check the kubelet's --provider-id.",
-};
-
-function notFound(scope: string): Notice {
-  return {
-    reason: 'MachineNotFound',
-    message: `No machine in ${scope} matches it. Check the cloud config and the Node's name, or delete the Node if its machine is gone.`,
-  };
 }

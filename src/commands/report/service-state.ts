@@ -1,18 +1,22 @@
 import type { LoadBalancers } from '../../cloud/load-balancers.ts';
-import type { Notice } from '../../events/errors.ts';
+import type { Controllers } from '../../cloud/provider.ts';
+import type { Notice } from '../../events/notice.ts';
+import type { Service } from '../../kube/objects.ts';
 import { wantsLoadBalancer } from '../../plans/service-claim.ts';
 import { ingressOf, readyCondition } from '../../plans/service-status.ts';
-import type { Service } from '../../kube/objects.ts';
+
+/** A Notice, or the reason and message of a condition, which another release may have written. */
+export type ShownNotice = Record<keyof Notice, string>;
 
 export interface ServiceState {
   state: 'ready' | 'pending' | 'deleting' | 'ignored';
   /** Why it is not ready, or what is wrong though it is. */
-  notice?: Notice;
+  notice?: ShownNotice;
 }
 
 /** What a LoadBalancer Service says of itself. The controller keeps the reason for every wait in its condition. */
-export function stateOf(service: Service, loadBalancers: LoadBalancers | undefined): ServiceState {
-  if (!loadBalancers) return { state: 'ignored', notice: TURNED_OFF };
+export function stateOf(service: Service, loadBalancers: LoadBalancers, controllers: Controllers): ServiceState {
+  if (!controllers.services) return { state: 'ignored', notice: TURNED_OFF };
   if (service.metadata.deletionTimestamp) return { state: 'deleting', notice: DELETING };
   if (!wantsLoadBalancer(service, loadBalancers)) return { state: 'ignored', notice: OTHER_CLASS };
   const condition = readyCondition(service);
@@ -21,7 +25,10 @@ export function stateOf(service: Service, loadBalancers: LoadBalancers | undefin
   return { state: 'ready', notice: notice?.reason === 'Provisioned' ? undefined : notice };
 }
 
-const TURNED_OFF: Notice = { reason: 'TurnedOff', message: 'The cloud config turns load balancers off.' };
+const TURNED_OFF: Notice = {
+  reason: 'TurnedOff',
+  message: 'The cloud config or --controllers turns load balancers off.',
+};
 
 const OTHER_CLASS: Notice = {
   reason: 'OtherClass',

@@ -1,19 +1,22 @@
 import { loadBalancerName, type Provisioned } from '../../cloud/load-balancers.ts';
-import { hasTaint, isReady, planNode, UNINITIALIZED_TAINT } from '../../plans/node.ts';
-import type { Notice } from '../../events/errors.ts';
 import type { Cloud } from '../../cloud/provider.ts';
-import { addressesOf, ingressOf } from '../../plans/service-status.ts';
+import type { Notice } from '../../events/notice.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { keyOf, type Node, type Service } from '../../kube/objects.ts';
-import { messageOf } from '../../telemetry/log.ts';
-import { stateOf, type ServiceState } from '../report/service-state.ts';
-import { isUnmanaged, listNodes, listServices, matchNodes, NO_PROVIDER_ID, type Match } from '../report/read-tenant.ts';
+import { messageOf } from '../../lib/errors.ts';
+import { enabledControllers, managesNodes } from '../../plans/controllers.ts';
+import { NO_PROVIDER_ID, ownershipOf, planNodeSync } from '../../plans/node-sync.ts';
+import { hasTaint, isReady, UNINITIALIZED_TAINT } from '../../plans/node.ts';
+import { addressesOf, ingressOf } from '../../plans/service-status.ts';
+import type { Cluster } from '../report/clusters.ts';
+import { listNodes, listServices, matchNodes, type Match } from '../report/read-tenant.ts';
+import { stateOf, type ServiceState, type ShownNotice } from '../report/service-state.ts';
 
 export interface NodeStatus {
   name: string;
   ready: boolean;
   initialized: boolean;
-  /** Of its machine. `unknown` when the infra cannot say, or is not asked. */
+  /** The state of the Node's machine. It is `unknown` when the infra cannot say, or is not asked. */
   state: 'running' | 'halted' | 'missing' | 'refused' | 'foreign' | 'unknown';
   machine?: { name: string; providerID: string; host?: string; zone?: string; region?: string; addresses: string[] };
   notices: Notice[];
@@ -26,7 +29,7 @@ export interface ServiceStatus {
   addresses: string[];
   servedBy?: string;
   readyBackends?: number;
-  notices: Notice[];
+  notices: ShownNotice[];
 }
 
 /** A load balancer under this cluster's name that no Service of the tenant asks for. */
@@ -47,26 +50,28 @@ export interface Status {
   nodes: NodeStatus[];
   services: ServiceStatus[];
   orphans: Orphan[];
-  /** What the infra would not tell. The rest is shown all the same. */
+  /** The listings that failed. Whatever could be read is shown all the same. */
   errors: string[];
 }
 
-/** Both sides of one cluster, read at once. It only reads. */
-export async function readStatus(tenant: KubeClient, cloud: Cloud, signal: AbortSignal): Promise<Status> {
-  const { machines, loadBalancers } = cloud;
+/** Reads the tenant and the infra at the same time, and matches their objects. It writes nothing. */
+export async function readStatus(tenant: KubeClient, cluster: Cluster, signal: AbortSignal): Promise<Status> {
+  const { cloud } = cluster;
+  // What `--controllers` turns off is still listed, since another process may serve it. The cloud config's word is final.
+  const shown = enabledControllers({ nodes: true, nodeLifecycle: true, services: true }, cloud);
+  cloud.start({ ...shown, services: false }, signal);
   const errors: string[] = [];
   const noting = (what: string) => (error: unknown) =>
     void errors.push(`Cannot list the ${what}: ${messageOf(error)}.`);
   const readNodes = async (): Promise<NodeStatus[]> => {
-    machines?.start(signal);
-    const nodes = await listNodes(tenant);
-    const matches = machines && (await matchNodes(nodes, machines, cloud).catch(noting('machines')));
-    return nodes.map((node, at) => nodeStatus(node, matches?.[at], cloud));
+    const nodes = await listNodes(tenant, cloud.machines);
+    const matches = managesNodes(shown) ? await matchNodes(nodes, cloud).catch(noting('machines')) : undefined;
+    return nodes.map((node, at) => nodeStatus(node, matches?.[at], cluster));
   };
   const [nodes, { services, identity }, provisioned] = await Promise.all([
     readNodes(),
     listServices(tenant),
-    loadBalancers?.list({ countBackends: true }).catch(noting('load balancers')),
+    shown.services ? cloud.loadBalancers.list({ countBackends: true }).catch(noting('load balancers')) : undefined,
   ]);
   const byName = provisioned && new Map(provisioned.map((one) => [one.name, one]));
   const wanted = new Set(services.map(loadBalancerName));
@@ -75,7 +80,7 @@ export async function readStatus(tenant: KubeClient, cloud: Cloud, signal: Abort
     scope: cloud.scope,
     tenantID: identity,
     nodes,
-    services: services.map((service) => serviceStatus(service, byName, cloud)),
+    services: services.map((service) => serviceStatus(service, byName, cluster)),
     orphans: (provisioned ?? []).filter(({ name }) => !wanted.has(name)).map((one) => orphanOf(one, identity)),
     errors,
   };
@@ -93,7 +98,7 @@ export function unreadable({ name: provider, scope }: Cloud, error: unknown): St
   };
 }
 
-function nodeStatus(node: Node, match: Match | undefined, cloud: Cloud): NodeStatus {
+function nodeStatus(node: Node, match: Match | undefined, { cloud, controllers }: Cluster): NodeStatus {
   const own = { name: node.metadata.name, ready: isReady(node), initialized: !hasTaint(node, UNINITIALIZED_TAINT) };
   if (!match) return { ...own, state: 'unknown', notices: [] };
   if (match.state !== 'found') return { ...own, state: match.state, notices: [match.notice] };
@@ -103,16 +108,19 @@ function nodeStatus(node: Node, match: Match | undefined, cloud: Cloud): NodeSta
     ...own,
     state,
     machine: { name, providerID, host, zone, region, addresses: [...new Set(ips)] },
-    notices: isUnmanaged(node) ? [NO_PROVIDER_ID] : planNode(node, match.machine, cloud.name).notices,
+    notices:
+      ownershipOf(node, cloud.machines) === 'unmanaged'
+        ? [NO_PROVIDER_ID]
+        : planNodeSync(node, match.machine, cloud, controllers).notices,
   };
 }
 
 function serviceStatus(
   service: Service,
   provisioned: Map<string, Provisioned> | undefined,
-  cloud: Cloud,
+  { cloud, controllers }: Cluster,
 ): ServiceStatus {
-  const { state, notice } = stateOf(service, cloud.loadBalancers);
+  const { state, notice } = stateOf(service, cloud.loadBalancers, controllers);
   const served = provisioned?.get(loadBalancerName(service));
   const notices = notice ? [notice] : [];
   if (state === 'ready' && provisioned && !served) notices.push(notListed(cloud.scope));

@@ -1,5 +1,5 @@
-import type { Notice } from '../../events/errors.ts';
 import { firstFew, paragraphs, table, wrap } from '../report/layout.ts';
+import type { ShownNotice } from '../report/service-state.ts';
 import type { NodeStatus, Orphan, ServiceStatus, Status } from './status.ts';
 
 const ADVICE: Record<Orphan['owner'], string> = {
@@ -59,12 +59,12 @@ function orphanTable(orphans: Orphan[]): string {
   });
 }
 
-function reasons({ notices }: { notices: Notice[] }): string {
+function reasons({ notices }: { notices: ShownNotice[] }): string {
   return notices.map(({ reason }) => reason).join();
 }
 
 /** Each distinct message once, after the names of those that have it. */
-function notes(rows: { name: string; notices: Notice[] }[], width: number): string {
+function notes(rows: { name: string; notices: ShownNotice[] }[], width: number): string {
   const names = new Map<string, string[]>();
   for (const { name, notices } of rows) {
     for (const { message } of notices) {

@@ -1,145 +1,91 @@
-import type { Machine, Machines } from '../../cloud/machines.ts';
-import { hasTaint, planNode, UNINITIALIZED_TAINT, type NodeChange } from '../../plans/node.ts';
-import { noticeOf, type Notice } from '../../events/errors.ts';
-import { WriteGuard } from '../../safety/write-guard.ts';
+import type { Machine } from '../../cloud/machines.ts';
+import { noticeOf } from '../../events/errors.ts';
+import type { Notice } from '../../events/notice.ts';
 import { hasCode, isAbsent } from '../../kube/api-error.ts';
 import type { Node } from '../../kube/objects.ts';
-import { NODES } from '../../kube/resources.ts';
 import { every } from '../../lib/time.ts';
+import { needsMachine, planNodeSync } from '../../plans/node-sync.ts';
 import type { Context } from '../context.ts';
-import { NodeLifecycle } from './lifecycle.ts';
 import { Queue, type Result } from '../queue.ts';
+import { NodeWriter } from './writer.ts';
 
-/** Initializes the Nodes that the webhook missed, and keeps each in step with its machine. */
+/** Initializes the Nodes that the webhook missed, keeps each in step with its machine, and deletes those whose machine is gone. */
 export class NodeController {
   readonly #context: Context;
-  readonly #machines: Machines;
   readonly #queue: Queue;
-  readonly #lifecycle: NodeLifecycle | undefined;
-  readonly #guard = new WriteGuard();
-  /** For each Node with no machine, how many times it has been looked for. */
+  readonly #writer: NodeWriter;
+  /** For each Node that has no machine, how many times in a row we have looked for one. */
   readonly #misses = new Map<string, number>();
 
-  constructor(context: Context, machines: Machines) {
-    const { client, settings, signal } = context;
+  constructor(context: Context) {
+    const { telemetry, settings, signal } = context;
     this.#context = context;
-    this.#machines = machines;
+    this.#writer = new NodeWriter(context);
     this.#queue = new Queue(
-      { ...client.telemetry, name: 'nodes', workers: settings.nodeWorkers, reconcile: (name) => this.#reconcile(name) },
+      { ...telemetry, name: 'nodes', workers: settings.nodeWorkers, reconcile: (name) => this.#reconcile(name) },
       signal,
     );
-    const retryMisses = (): void => this.#misses.forEach((_, name) => this.#queue.add(name));
-    if (settings.enabled.nodeLifecycle) this.#lifecycle = new NodeLifecycle(context, machines, retryMisses);
   }
 
   run(): Promise<void> {
-    const { nodes, settings, signal } = this.#context;
+    const { cloud, nodes, recorder, settings, signal } = this.#context;
     const addAll = (): void => {
       for (const name of nodes.keys()) this.#queue.add(name);
     };
     nodes.subscribe((name) => this.#queue.add(name), signal);
-    this.#machines.subscribe((terms) => {
-      for (const term of terms) for (const node of nodes.lookup(term)) this.#queue.add(node.metadata.name);
+    cloud.machines.subscribe((indexKeys) => {
+      for (const key of indexKeys) for (const node of nodes.lookup(key)) this.#queue.add(node.metadata.name);
     }, signal);
+    recorder.onWarningDue('Node', ({ name }) => this.#queue.add(name));
     every(settings.nodeResyncMs, signal, addAll);
     addAll();
     return this.#queue.stopped();
   }
 
   async #reconcile(name: string): Promise<Result> {
-    const node = this.#context.nodes.get(name);
-    if (!node || node.metadata.deletionTimestamp) {
-      this.#misses.delete(name);
-      return 'done';
-    }
-    const providerID = node.spec?.providerID;
-    if (providerID && !this.#machines.owns(providerID)) {
-      if (hasTaint(node, UNINITIALIZED_TAINT)) this.#warn(node, foreignProviderID(providerID));
-      return 'done';
-    }
-    if (!providerID && !hasTaint(node, UNINITIALIZED_TAINT)) {
-      this.#lifecycle?.unidentified(node);
-      return 'done';
-    }
+    const { cloud, nodes, recorder, settings, scopeCheck } = this.#context;
+    const node = nodes.get(name);
+    if (!node) return this.#forget(name);
     try {
-      const machine = await this.#machines.find(node);
-      if (!machine) return await this.#missing(node);
-      this.#misses.delete(name);
-      const current = (await this.#lifecycle?.present(node, machine)) ?? node;
-      if (this.#context.settings.enabled.nodes) await this.#update(current, machine);
-      return 'done';
+      const isSought = needsMachine(node, cloud.machines);
+      const machine = isSought ? await cloud.machines.find(node) : undefined;
+      // The first machine that is found allows the deletion of the Nodes that have none.
+      if (machine && (await scopeCheck.noteMachineOf(node))) this.#misses.forEach((_, other) => this.#queue.add(other));
+      if (machine || !isSought) {
+        await this.#sync(node, machine);
+        return this.#forget(name);
+      }
+      const misses = this.#misses.get(name) ?? 0;
+      this.#misses.set(name, misses + 1);
+      await this.#sync(node, undefined);
+      // The cloud reports a new machine at once. This poll only backs that up, so it slows down.
+      return { afterMs: Math.min(settings.nodeMonitorMs * 2 ** misses, settings.nodeResyncMs) };
     } catch (error) {
       if (isAbsent(error, name)) return 'done';
-      if (!hasCode(error, 409)) this.#warn(node, noticeOf(error));
+      if (!hasCode(error, 409)) recorder.record('Node', node, noticeOf(error));
       throw error;
     }
   }
 
-  async #missing(node: Node): Promise<Result> {
-    const { cloud, settings } = this.#context;
-    const misses = this.#misses.get(node.metadata.name) ?? 0;
-    this.#misses.set(node.metadata.name, misses + 1);
-    if (hasTaint(node, UNINITIALIZED_TAINT)) this.#warn(node, machineNotFound(node, cloud.scope));
-    if (node.spec?.providerID) await this.#lifecycle?.absent(node);
-    // A watch brings a new machine at once. This only backs it up, so it slows down.
-    return { afterMs: Math.min(settings.nodeMonitorMs * 2 ** misses, settings.nodeResyncMs) };
+  #forget(name: string): Result {
+    this.#misses.delete(name);
+    return 'done';
   }
 
-  async #update(node: Node, machine: Machine): Promise<void> {
-    const { cloud, client, recorder } = this.#context;
-    const { change, notices } = planNode(node, machine, cloud.name);
-    for (const notice of notices) this.#warn(node, notice);
-    if (Object.keys(change).length === 0) return;
-    if (!change.taints)
-      return this.#guard.write(node.metadata.uid, 'this Node', change, () => this.#apply(node, change));
-    await this.#apply(node, change);
-    client.telemetry.metrics.nodesInitialized.inc({ by: 'controller' });
-    recorder.record('Node', node, { type: 'Normal', reason: 'Initialized', message: `Runs on ${machine.providerID}.` });
-  }
-
-  /** Addresses go first, so that the taint is lifted from a Node that is complete. */
-  async #apply(node: Node, { addresses, ...rest }: NodeChange): Promise<void> {
-    const api = this.#context.client.api(NODES);
-    const { name } = node.metadata;
-    let current = node;
-    if (addresses) {
-      try {
-        const { resourceVersion } = current.metadata;
-        current = await api.patchStatus(name, { metadata: { resourceVersion }, status: { addresses } });
-      } catch (error) {
-        // A role without nodes/status should cost a Node its addresses, not its place in the cluster.
-        if (!hasCode(error, 403)) throw error;
-        this.#warn(node, noticeOf(error));
-      }
+  async #sync(node: Node, machine: Machine | undefined): Promise<void> {
+    const { cloud, controllers, recorder, telemetry } = this.#context;
+    const record = (notice: Notice): void => recorder.record('Node', node, notice);
+    const { change, initializes, halts, deletes, notices } = planNodeSync(node, machine, cloud, controllers);
+    notices.forEach(record);
+    await this.#writer.apply(node, change);
+    if (initializes) {
+      telemetry.metrics.nodesInitialized.inc({ by: 'controller' });
+      record({ reason: 'Initialized', message: `Runs on ${machine?.providerID}.` });
     }
-    if (Object.keys(rest).length > 0) {
-      const { providerID, taints, labels, annotations } = rest;
-      const { resourceVersion } = current.metadata;
-      current = await api.patch(name, {
-        metadata: { resourceVersion, labels, annotations },
-        spec: { providerID, taints },
-      });
+    if (halts)
+      record({ reason: 'MachineHalted', message: 'Its machine is not running. The Node is kept, and tainted.' });
+    if (deletes && (await this.#writer.deleteIfMachineIsGone(node))) {
+      record({ reason: 'DeletingNode', message: `Its machine ${node.spec?.providerID} no longer exists.` });
     }
-    if (current !== node) this.#context.nodes.remember(current);
   }
-
-  #warn(node: Node, notice: Notice): void {
-    this.#context.recorder.record('Node', node, { type: 'Warning', ...notice });
-  }
-}
-
-function foreignProviderID(providerID: string): Notice {
-  return {
-    reason: 'ForeignProviderID',
-    message: `The providerID ${providerID} is not this cloud's, so the Node is left alone. Check the kubelet's --provider-id.`,
-  };
-}
-
-function machineNotFound({ metadata, spec }: Node, scope: string): Notice {
-  return {
-    reason: 'MachineNotFound',
-    message:
-      `No machine in ${scope} matches ${spec?.providerID || metadata.name}, so the Node stays uninitialized. ` +
-      "Check the cloud config, or give the Node its machine's name.",
-  };
 }

@@ -1,33 +1,28 @@
-import { loadBalancerName, type LoadBalancers, type Provisioned } from '../../cloud/load-balancers.ts';
-import { IDENTITY_SERVICE } from '../caches.ts';
+import { loadBalancerName, type Provisioned } from '../../cloud/load-balancers.ts';
 import { keyOf } from '../../kube/objects.ts';
 import { SERVICES } from '../../kube/resources.ts';
 import { pause } from '../../lib/time.ts';
+import { IDENTITY_SERVICE } from '../caches.ts';
 import type { Context } from '../context.ts';
 import { Queue, type Result } from '../queue.ts';
 
-/** Lets the first Services go ahead at a start, and gathers the suspicions of a burst into one listing. */
+/** A sweep waits this long. That lets the first Services go ahead at a start, and makes one listing serve a burst of deletions. */
 const DELAY_MS = 1_000;
 const REMOVAL_POLL_MS = 5_000;
 
 /** Removes the load balancers that we made for Services that no longer exist. */
 export class OrphanCollector {
   readonly #context: Context;
-  readonly #loadBalancers: LoadBalancers;
   readonly #identity: () => string;
   readonly #queue: Queue;
-  /** Those that only look like ours, which have been reported. */
-  #strangers = new Set<string>();
+  /** The load balancers that have this cluster's name but not its identity. Each has been logged once. */
+  #foreign = new Set<string>();
 
-  constructor(context: Context, loadBalancers: LoadBalancers, identity: () => string) {
+  constructor(context: Context, identity: () => string) {
     this.#context = context;
-    this.#loadBalancers = loadBalancers;
     this.#identity = identity;
-    const { client, signal } = context;
-    this.#queue = new Queue(
-      { ...client.telemetry, name: 'orphans', workers: 1, reconcile: () => this.#sweep() },
-      signal,
-    );
+    const { telemetry, signal } = context;
+    this.#queue = new Queue({ ...telemetry, name: 'orphans', workers: 1, reconcile: () => this.#sweep() }, signal);
   }
 
   run(): Promise<void> {
@@ -37,23 +32,23 @@ export class OrphanCollector {
 
   /** Brings the next sweep forward, for a load balancer that seems to have no Service. */
   suspect(name: string): void {
-    if (!this.#strangers.has(name)) this.#queue.add('sweep');
+    if (!this.#foreign.has(name)) this.#queue.add('sweep');
   }
 
   async #sweep(): Promise<Result> {
-    const { client, services, settings, signal } = this.#context;
-    const { log } = client.telemetry;
+    const { cloud, services, settings, signal, telemetry } = this.#context;
+    const { log } = telemetry;
     await pause(DELAY_MS, signal);
     if (signal.aborted) return 'done';
-    const unclaimed = (await this.#loadBalancers.list()).filter(({ name }) => !services.has(name));
+    const unclaimed = (await cloud.loadBalancers.list()).filter(({ name }) => !services.has(name));
     const identity = this.#identity();
-    const strangers = unclaimed.filter(({ tenant }) => tenant !== identity);
-    for (const { name, description, tenant } of strangers) {
-      if (this.#strangers.has(name)) continue;
+    const foreign = unclaimed.filter(({ tenant }) => tenant !== identity);
+    for (const { name, description, tenant } of foreign) {
+      if (this.#foreign.has(name)) continue;
       const message = "left alone: it has this cluster's name and no Service here, but is not stamped as ours";
       log.warn({ loadBalancer: description, stamp: tenant }, message);
     }
-    this.#strangers = new Set(strangers.map(({ name }) => name));
+    this.#foreign = new Set(foreign.map(({ name }) => name));
 
     let afterMs = settings.orphanSweepMs;
     const failures: unknown[] = [];
@@ -70,7 +65,7 @@ export class OrphanCollector {
     return { afterMs };
   }
 
-  /** Those that a live listing shows to have no Service. It goes by UID, since labels and tags can be edited. */
+  /** The suspects that a live listing shows to have no Service. They are matched by UID, since labels and tags can be edited. */
   async #confirm(suspects: Provisioned[]): Promise<Provisioned[]> {
     if (suspects.length === 0) return [];
     const wanted = new Set<string>();
@@ -81,7 +76,7 @@ export class OrphanCollector {
         if (keyOf(service.metadata) === IDENTITY_SERVICE) identity = service.metadata.uid;
       }
     }
-    // The listing speaks only for the cluster that gave it, which a rotated kubeconfig can change.
+    // A rotated kubeconfig may lead to another cluster, so the identity is taken from the same listing as the Services.
     return suspects.filter(({ name, tenant }) => tenant === identity && !wanted.has(name));
   }
 }

@@ -1,13 +1,14 @@
-import type { OpenProvider } from '../../cloud/provider.ts';
-import { parseConfig } from './config/config.ts';
+import type { Provider, ProviderOptions } from '../../cloud/provider.ts';
+import { managesNodes } from '../../plans/controllers.ts';
 import { Connection } from './client/connection.ts';
+import { parseConfig } from './config/config.ts';
 import { diagnose } from './doctor/diagnose.ts';
-import { Inventory } from './machines/inventory.ts';
 import { CloudStackLoadBalancers } from './load-balancers/load-balancers.ts';
+import { Inventory } from './machines/inventory.ts';
 import { CloudStackMachines } from './machines/machines.ts';
 import { PROVIDER_NAME } from './machines/vm.ts';
 
-export const openProvider: OpenProvider = ({ config: text, env, telemetry: { log, metrics } }) => {
+export function openProvider({ config: text, env, telemetry: { log, metrics } }: ProviderOptions): Provider {
   const config = parseConfig(text);
   const connection = new Connection(config, metrics, env);
   return {
@@ -20,9 +21,11 @@ export const openProvider: OpenProvider = ({ config: text, env, telemetry: { log
         scope: config.projectId ? `project ${config.projectId}` : 'the account',
         machines,
         loadBalancers: new CloudStackLoadBalancers(parts),
-        diagnose: (tenant, situation) => diagnose(parts, tenant, situation),
-        machineTerms: () => machines.allTerms(),
+        start(controllers, signal) {
+          if (managesNodes(controllers) || controllers.services) inventory.start(signal);
+        },
+        diagnose: (input) => diagnose(parts, input),
       };
     },
   };
-};
+}

@@ -1,9 +1,8 @@
 import * as z from 'zod/mini';
-import { parseYaml } from '../../lib/text-files.ts';
-import { messageOf } from '../../telemetry/log.ts';
-import { UsageError } from '../../events/errors.ts';
 import type { ProviderOptions } from '../../cloud/provider.ts';
 import { readSettings, type Block, type Setting } from '../../lib/config-schema.ts';
+import { messageOf, UsageError } from '../../lib/errors.ts';
+import { parseYaml } from '../../lib/text-files.ts';
 
 export type ProgramName = 'haproxy' | 'nginx';
 export type Images = Record<ProgramName, string>;

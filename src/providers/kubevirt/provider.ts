@@ -1,13 +1,16 @@
+import type { Cloud, Provider, ProviderOptions } from '../../cloud/provider.ts';
+import type { ClusterName } from '../../cloud/tenant-source.ts';
 import type { KubeClient } from '../../kube/client.ts';
-import { UsageError } from '../../events/errors.ts';
-import type { Cloud, ClusterName, Provider, ProviderOptions } from '../../cloud/provider.ts';
+import type { KubeconfigSource } from '../../kube/kubeconfig.ts';
+import { secretKubeconfig } from '../../kube/secret-kubeconfig.ts';
+import { UsageError } from '../../lib/errors.ts';
+import { managesNodes } from '../../plans/controllers.ts';
 import { parseConfig, type Config } from './config/config.ts';
+import { CLUSTER_NAME_LABEL, scopeOf } from './config/scope.ts';
 import { Inventory } from './infra/inventory.ts';
-import { KubeVirtLoadBalancers } from './mirrors/load-balancers.ts';
-import { machineParts } from './openshift/machine-resources.ts';
 import { KubeVirtMachines } from './machines/machines.ts';
-import { instanceTerms } from './machines/matching.ts';
-import { CLUSTER_LABEL, scopeOf } from './config/scope.ts';
+import { KubeVirtLoadBalancers } from './mirrors/load-balancers.ts';
+import { machineResources } from './openshift/machine-resources.ts';
 
 const OPENSHIFT_CREDENTIALS = { namespace: 'kube-system', name: 'kubevirt-credentials', key: 'kubeconfig' };
 
@@ -18,33 +21,37 @@ export async function openProvider(options: ProviderOptions): Promise<Provider> 
 }
 
 async function connect({ kubeconfig, infraID }: Config, options: ProviderOptions): Promise<KubeClient> {
-  if (kubeconfig || !infraID) return options.connect(kubeconfig);
-  if (options.connectBySecret) return options.connectBySecret(OPENSHIFT_CREDENTIALS);
+  if (kubeconfig || !infraID) return options.connect('kubeconfig', pathOrText(kubeconfig));
+  if (options.tenant) {
+    const source = await secretKubeconfig(options.tenant(), OPENSHIFT_CREDENTIALS, options.signal);
+    return options.connect(`Secret ${OPENSHIFT_CREDENTIALS.name}`, source);
+  }
   throw new UsageError(['kubeconfig: required here, since there is no tenant to read kubevirt-credentials from']);
+}
+
+/** The `kubeconfig` key holds a path or a kubeconfig's own text. That text has several lines, or is one line of JSON. */
+function pathOrText(kubeconfig: string | undefined): KubeconfigSource | undefined {
+  if (!kubeconfig?.trim()) return undefined;
+  return /\n|^\{/.test(kubeconfig.trim()) ? { text: kubeconfig } : { file: kubeconfig.trim() };
 }
 
 function cloudFor(client: KubeClient, config: Config, cluster: ClusterName): Cloud {
   const scope = scopeOf(config, config.namespace ?? client.kubeconfig.namespace ?? 'default', cluster);
   const inventory = new Inventory(client, scope);
-  const hasMachines = config.instancesV2.enabled ?? config.instances.enabled;
+  const machines = new KubeVirtMachines(client, scope, inventory);
+  const nodesAreOff = !(config.instancesV2.enabled ?? config.instances.enabled);
   return {
     name: 'kubevirt',
     scope: scope.namespace,
-    clusterName: scope.labels[CLUSTER_LABEL],
-    machines: hasMachines ? new KubeVirtMachines(client, scope, inventory) : undefined,
-    loadBalancers: config.loadBalancer.enabled ? new KubeVirtLoadBalancers(client, scope, inventory) : undefined,
-    async diagnose(
-      tenant,
-      situation = { enabled: { machines: hasMachines, loadBalancers: config.loadBalancer.enabled } },
-    ) {
-      const { diagnose } = await import('./doctor/diagnose.ts');
-      return diagnose({ client, scope, inventory }, tenant, situation);
+    clusterName: scope.labels[CLUSTER_NAME_LABEL],
+    disabled: { nodes: nodesAreOff, nodeLifecycle: nodesAreOff, services: !config.loadBalancer.enabled },
+    machines,
+    loadBalancers: new KubeVirtLoadBalancers(client, scope, inventory),
+    start(controllers, signal) {
+      if (managesNodes(controllers)) machines.prefetchHosts(signal);
+      if (managesNodes(controllers) || controllers.services) inventory.start(signal);
     },
-    async machineTerms() {
-      const { instances, definitions } = inventory;
-      await Promise.all([instances.ready(), definitions.ready()]);
-      return new Set([...definitions.keys(), ...[...instances.values()].flatMap(instanceTerms)]);
-    },
-    machineParts: () => machineParts(client, scope),
+    diagnose: async (input) => (await import('./doctor/diagnose.ts')).diagnose({ client, scope, inventory }, input),
+    machineResources: () => machineResources(client, scope),
   };
 }

@@ -209,7 +209,7 @@ describe('a claim on an address', () => {
   test('one that the quota refuses is withdrawn, is not repeated at once, and takes nothing that the user then acquires', async () => {
     const rig = await Rig.start({ addressQuota: 0 });
     const web = serviceOf('web', { loadBalancerIP: FREE });
-    for (const _ of [1, 2]) await expect(rig.ensure(web)).rejects.toMatchObject({ reason: 'CloudStackQuotaExceeded' });
+    for (const _ of [1, 2]) await expect(rig.ensure(web)).rejects.toMatchObject({ reason: 'QuotaExceeded' });
     expect(rig.double.writes()).toEqual(['associateIpAddress']);
 
     rig.cloud.options.addressQuota = 1;

@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { provisionAs } from '../../../lab/cloudstack/go-providers.ts';
-import { eventually, inParallel } from '../../../lab/waits.ts';
+import { eventually } from '../../../lab/waits.ts';
+import { mapInParallel } from '../../../src/lib/parallel.ts';
 import { ANNOTATION, edit, NOTHING, OFFICE, Rig, serviceOf, STRANGER, WORKERS } from './rig.ts';
 
 const [FIRST, SECOND] = ['198.18.0.8', '198.18.0.9'];
@@ -116,7 +117,7 @@ test.each(STORIES)(
     ).flat();
 
     expect(writes).toBeGreaterThanOrEqual(3);
-    await inParallel(
+    await mapInParallel(
       cases,
       ([index, blow, then]) =>
         play(story, index, blow, then).catch((cause) => {

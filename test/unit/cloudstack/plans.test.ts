@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { reviewService } from '../../../src/plans/service-review.ts';
 import { isWithin } from '../../../src/lib/ip.ts';
 import { isAclRefusal } from '../../../src/providers/cloudstack/firewall/acl.ts';
 import { CloudStackError } from '../../../src/providers/cloudstack/client/errors.ts';
@@ -22,8 +23,8 @@ test.each([
   [{}, []],
   [{ ports: [{ port: 9, protocol: 'SCTP' }] }, ['PortNotServed']],
   [{ ports: [{ port: 80, nodePort: undefined }] }, []],
-  [{ ports: [{ port: 80, nodePort: undefined }], allocateLoadBalancerNodePorts: false }, ['PortNotServed']],
-  [{ ipFamilies: ['IPv6'] }, ['IPv6NotBalanced']],
+  [{ ports: [{ port: 80, nodePort: undefined }], allocateLoadBalancerNodePorts: false }, ['NoNodePorts']],
+  [{ ipFamilies: ['IPv6'] }, ['IPFamilyNotServed']],
   [{ ipFamilies: ['IPv6', 'IPv4'], ipFamilyPolicy: 'PreferDualStack' }, []],
   [{ loadBalancerIP: '2001:db8::1' }, ['RequestedAddressUnavailable']],
   [{ loadBalancerSourceRanges: ['2001:db8::/32'] }, ['NoSourceAllowed']],
@@ -34,7 +35,7 @@ test.each([
   [annotated('hostname', 'not a name'), ['AnnotationIgnored']],
   [annotated('stickiness-method-name', 'LbCookie'), ['AnnotationIgnored']],
 ])('a Service with %j is told %j', (options, reasons) => {
-  expect(review(serviceOf('web', options)).map(({ reason }) => reason)).toEqual(reasons);
+  expect(reviewService(serviceOf('web', options), { review }).map(({ reason }) => reason)).toEqual(reasons);
 });
 
 test.each([

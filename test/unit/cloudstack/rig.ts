@@ -4,6 +4,7 @@ import { CloudStackDouble, type DoubleOptions } from '../../../lab/cloudstack/do
 import { newNode, newService, type NodeOptions, type ServiceOptions } from '../../../lab/objects.ts';
 import { openProvider } from '../../../src/providers/cloudstack/provider.ts';
 import { loadBalancerName } from '../../../src/cloud/load-balancers.ts';
+import { ScopeCheck } from '../../../src/safety/scope-check.ts';
 import { createLogger } from '../../../src/telemetry/log.ts';
 import { createMetrics } from '../../../src/telemetry/metrics.ts';
 
@@ -88,7 +89,7 @@ export class Rig {
     const telemetry = { log: createLogger('silent'), metrics: createMetrics() };
     const options = { config: this.double.config(this.config), env: {}, telemetry };
     this.provider = openProvider(options).cloudFor({ name: this.cluster, given: true });
-    this.provider.machines.start(signal);
+    this.provider.start({ nodes: false, nodeLifecycle: false, services: true }, signal);
     const tenant = {
       identity: () => this.identity,
       nodes: {
@@ -96,7 +97,8 @@ export class Rig {
         values: () => this.nodes.values(),
         subscribe: (listener) => (this.#nodeListener = listener),
       },
-      checkTerm: () => {},
+      assertLeading: () => {},
+      isScopeConfirmed: () => new ScopeCheck(this.provider.machines, tenant.nodes).isConfirmed(),
       services: { has: (name) => this.services.has(name) },
       client: {
         api: () => ({

@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { reviewService } from '../../../src/plans/service-review.ts';
 import { newService, type ServiceOptions } from '../../../lab/objects.ts';
 import { addressChoices } from '../../../src/providers/kind/load-balancers/convergence.ts';
 import { checkedIn, haproxyConfig, healthIn } from '../../../src/providers/kind/proxies/haproxy.ts';
@@ -131,13 +132,13 @@ describe('the configurations', () => {
 
 test.each<[ServiceOptions, string[]]>([
   [{ ports: [{ port: 80 }], loadBalancerIP: 'fc00::1' }, []],
-  [{ ports: [{ port: 80, protocol: 'SCTP' }] }, ['ProtocolNotProxied']],
-  [{ ports: [{ port: 80 }], allocateLoadBalancerNodePorts: false }, ['PortWithoutNodePort']],
+  [{ ports: [{ port: 80, protocol: 'SCTP' }] }, ['PortNotServed']],
+  [{ ports: [{ port: 80 }], allocateLoadBalancerNodePorts: false }, ['NoNodePorts']],
   [{ allocateLoadBalancerNodePorts: false }, []],
-  [{ loadBalancerIP: 'fc00::1', ipFamilies: ['IPv4'] }, ['RequestedAddressIgnored']],
-  [{ loadBalancerIP: 'localhost' }, ['RequestedAddressIgnored']],
+  [{ loadBalancerIP: 'fc00::1', ipFamilies: ['IPv4'] }, ['RequestedAddressUnavailable']],
+  [{ loadBalancerIP: 'localhost' }, ['RequestedAddressUnavailable']],
 ])('the review of %j gives %j', (options, reasons) => {
-  expect(review(service(options)).map(({ reason }) => reason)).toEqual(reasons);
+  expect(reviewService(service(options), { review }).map(({ reason }) => reason)).toEqual(reasons);
 });
 
 describe('the containers', () => {

@@ -4,7 +4,10 @@ import { createLogger } from '../../../src/telemetry/log.ts';
 import { createMetrics } from '../../../src/telemetry/metrics.ts';
 import { admit } from '../../../src/webhook/admission.ts';
 
-export const telemetry = { log: createLogger('silent'), metrics: createMetrics() };
+export const telemetry = {
+  log: createLogger('silent'),
+  metrics: createMetrics().forTenant(undefined, new AbortController().signal),
+};
 
 /** The object that the API server would store after the webhook's answer to its creation. */
 export async function admitted(resource, object, mutate) {

@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { BASELINE_ANNOTATION } from '../../../src/providers/kubevirt/mirrors/adoption.ts';
 import { parseConfig } from '../../../src/providers/kubevirt/config/config.ts';
 import { planMirror } from '../../../src/providers/kubevirt/mirrors/plan.ts';
-import { MANAGED_ANNOTATION, newMirror, TENANT_LABEL } from '../../../src/providers/kubevirt/mirrors/desired.ts';
+import { MANAGED_ANNOTATION, newMirror, TENANT_ID_LABEL } from '../../../src/providers/kubevirt/mirrors/desired.ts';
 import { scopeOf } from '../../../src/providers/kubevirt/config/scope.ts';
 import { SOURCE_RANGES_ANNOTATION } from '../../../src/plans/source-ranges.ts';
 import { telemetry } from './admitted.ts';
@@ -91,7 +91,7 @@ const annotated = (mirror, annotations) => mergePatch(mirror, { metadata: { anno
 /** The Go provider copied every annotation, and stamped nothing. */
 function goMirror(given) {
   const { metadata, spec } = created(given);
-  const labels = mergePatch(metadata.labels, { [TENANT_LABEL]: null });
+  const labels = mergePatch(metadata.labels, { [TENANT_ID_LABEL]: null });
   const annotations = mergePatch(given.service.metadata.annotations, { [MANAGED_ANNOTATION]: null });
   return { metadata: { ...metadata, labels, annotations }, spec };
 }
@@ -141,7 +141,7 @@ test("the tenant cannot set a denied annotation or external IP, nor override the
   }));
 
 test('whatever has been written into our own annotations on a mirror, one pass mends them and changes nothing else', () => {
-  const key = fc.oneof(fc.string(), fc.constantFrom('__proto__', 'selector', 'annotation note', TENANT_LABEL));
+  const key = fc.oneof(fc.string(), fc.constantFrom('__proto__', 'selector', 'annotation note', TENANT_ID_LABEL));
   const plausible = fc.oneof(fc.record({ labels: fc.array(key), annotations: fc.array(key) }), fc.dictionary(key, key));
   const damage = fc.oneof(
     fc.string(),

@@ -1,14 +1,16 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { CLUSTER_NAMESPACE_ANNOTATION } from '../../../src/cloud/machines.ts';
+import { trimNode } from '../../../src/controller/caches.ts';
 import { PROVIDED_IP_ANNOTATION } from '../../../src/plans/node-addresses.ts';
 import { planNode, SHUTDOWN_TAINT, UNINITIALIZED_TAINT } from '../../../src/plans/node.ts';
-import { trimNode } from '../../../src/controller/caches.ts';
+import { CLUSTER_NAMESPACE_ANNOTATION } from '../../../src/providers/kubevirt/machines/machines.ts';
 import { mutateNode } from '../../../src/webhook/mutate-node.ts';
 import { admitted } from './admitted.ts';
 import { forAll, mapOf, maybe, mergePatch, wire } from './seeded.ts';
 
 /** What NodeRestriction lets a kubelet set, of the labels that a cloud provider has a use for. */
+const trimmed = (one) => trimNode(one, { nodeMetadata: { labels: [], annotations: [CLUSTER_NAMESPACE_ANNOTATION] } });
+
 const KUBELET_LABELS = [
   'topology.kubernetes.io/zone',
   'topology.kubernetes.io/region',
@@ -78,7 +80,7 @@ const byWebhook = (object, its) => {
 
 /** The controller plans from its trimmed copy, and patches the whole Node. */
 function byController(one, its) {
-  const { labels, annotations, providerID, taints, addresses: list } = changeOf(trimNode(one), its);
+  const { labels, annotations, providerID, taints, addresses: list } = changeOf(trimmed(one), its);
   const patch = {
     metadata: { labels, annotations },
     spec: { providerID, taints },
@@ -89,7 +91,7 @@ function byController(one, its) {
 
 test('a second pass over a Node changes nothing', () =>
   forAll(pair, ([one, its]) => {
-    expect(changeOf(trimNode(byController(one, its)), its)).toEqual({});
+    expect(changeOf(trimmed(byController(one, its)), its)).toEqual({});
   }));
 
 test('every label is one that a kubelet may set, with a value that the API server takes', () =>
@@ -112,7 +114,7 @@ test('a providerID, and the taints that are not ours to lift, are never changed,
 
 test('the cache keeps all of a Node that its plan reads', () =>
   forAll(pair, ([one, its]) => {
-    expect(planNode(trimNode(one), its, 'cloud')).toEqual(planNode(one, its, 'cloud'));
+    expect(planNode(trimmed(one), its, 'cloud')).toEqual(planNode(one, its, 'cloud'));
   }));
 
 test("the webhook's patch applies, and makes the Node that the controller would", () =>

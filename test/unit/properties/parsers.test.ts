@@ -3,15 +3,15 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { stringify } from 'yaml';
 import { parseFlags } from '../../../src/cli/flags/parser.ts';
-import { duration } from '../../../src/cli/flags/types.ts';
 import { IGNORED_FLAGS, RUN_FLAGS } from '../../../src/cli/flags/table.ts';
-import { canonicalCidr, canonicalIp, familyOf, isWithin } from '../../../src/lib/ip.ts';
-import { parseConfig, SCHEMA } from '../../../src/providers/kubevirt/config/config.ts';
-import { machineNameIn, providerIDOf } from '../../../src/providers/kubevirt/machines/matching.ts';
-import { scopeOf } from '../../../src/providers/kubevirt/config/scope.ts';
-import { Refusal, UsageError } from '../../../src/events/errors.ts';
-import { SOURCE_RANGES_ANNOTATION, sourceRangesOf } from '../../../src/plans/source-ranges.ts';
+import { duration } from '../../../src/cli/flags/types.ts';
 import { Kubeconfig } from '../../../src/kube/kubeconfig.ts';
+import { UsageError } from '../../../src/lib/errors.ts';
+import { canonicalCidr, canonicalIp, familyOf, isWithin } from '../../../src/lib/ip.ts';
+import { SOURCE_RANGES_ANNOTATION, sourceRangesOf } from '../../../src/plans/source-ranges.ts';
+import { parseConfig, SCHEMA } from '../../../src/providers/kubevirt/config/config.ts';
+import { scopeOf } from '../../../src/providers/kubevirt/config/scope.ts';
+import { machineNameIn, providerIDOf } from '../../../src/providers/kubevirt/machines/matching.ts';
 import { telemetry } from './admitted.ts';
 import { forAll, textOf } from './seeded.ts';
 
@@ -190,16 +190,14 @@ test("a CIDR holds the addresses that Node's own BlockList says it does", () =>
     },
   ));
 
-test('source ranges are all read or all refused, so that a mistake never opens a Service', () =>
-  forAll(fc.array(cidr, { minLength: 1, maxLength: 3 }), (ranges) => {
-    fc.pre(ranges.join().trim() !== '');
-    const metadata = { annotations: { [SOURCE_RANGES_ANNOTATION]: ranges.join() } };
-    const { value, error } = outcome(() => sourceRangesOf({ metadata }));
-    const each = ranges
-      .join()
-      .split(',')
-      .map((range) => canonicalCidr(range.trim()));
-    expect(error instanceof Refusal ? 'refused' : value).toEqual(
-      each.includes(undefined) ? 'refused' : [...new Set(each)],
-    );
-  }));
+test('a mistake among source ranges is reported, and never admits a client that the other ranges do not', async () => {
+  const entry = fc.oneof(fc.constantFrom('0.0.0.0/0', '192.0.2.0/24', ' 2001:db8::/32'), fc.string({ minLength: 1 }));
+  await forAll(fc.array(entry, { minLength: 1 }), (entries) => {
+    const readable = [...new Set(entries.flatMap((text) => canonicalCidr(text.trim()) ?? []))];
+    const { ranges, error } = sourceRangesOf({ metadata: {}, spec: { loadBalancerSourceRanges: entries } });
+    expect(ranges).toEqual(readable.length > 0 ? readable : ['0.0.0.0/32']);
+    expect(error?.reason).toBe(entries.every((text) => canonicalCidr(text.trim())) ? undefined : 'InvalidSourceRange');
+    const annotations = { [SOURCE_RANGES_ANNOTATION]: ['10.0.0.0/8', ...entries].join() };
+    expect(sourceRangesOf({ metadata: { annotations } }).ranges).toEqual([...new Set(['10.0.0.0/8', ...readable])]);
+  });
+});

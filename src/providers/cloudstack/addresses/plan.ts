@@ -1,5 +1,5 @@
 import type { Service } from '../../../kube/objects.ts';
-import { Refusal } from '../../../events/errors.ts';
+import { KnownError } from '../../../events/errors.ts';
 import type { Backends } from '../rules/backends.ts';
 import { ASSOCIATED_BY_CONTROLLER, transportOf } from '../load-balancers/desired.ts';
 import type { Entries } from '../state/journal.ts';
@@ -78,7 +78,7 @@ export function currentSite(
 /** An address stays on its network wherever the Nodes are. A VPC's has a network only while it has rules. */
 export function networkOf(site: Site | undefined, backends: Backends): string {
   const id = site?.rules[0]?.networkid ?? site?.address.associatednetworkid ?? backends.networkId;
-  if (!id) throw new Refusal(backends.absence);
+  if (!id) throw new KnownError(backends.absence);
   return id;
 }
 

@@ -1,5 +1,5 @@
 import { randomInt } from 'node:crypto';
-import { Refusal } from '../../../events/errors.ts';
+import { KnownError } from '../../../events/errors.ts';
 import type { Api } from '../client/api.ts';
 import { CloudStackError, isRefusedWith } from '../client/errors.ts';
 import { addressUnavailable } from '../load-balancers/desired.ts';
@@ -45,7 +45,7 @@ export class AddressPool {
       const address = free.length > 0 && free[randomInt(free.length)];
       if (address) return this.#locks.hold(address.ipaddress, () => this.#associate(applicant, address));
     }
-    throw new Refusal({
+    throw new KnownError({
       reason: 'NoFreeAddress',
       message: `CloudStack lists no free public address for the network ${network.name}. Release one, or set loadBalancerIP to an address that the account has.`,
     });
@@ -55,7 +55,7 @@ export class AddressPool {
   request(applicant: Applicant, ip: string): Promise<Site> {
     return this.#locks.hold(ip, async () => {
       const address = await readAddress(this.#api, ip, { orUnused: true });
-      if (!address) throw new Refusal(addressUnavailable(ip, "is neither free nor this account's"));
+      if (!address) throw new KnownError(addressUnavailable(ip, "is neither free nor this account's"));
       if (isFree(address)) return this.#associate(applicant, address);
       if (applicant.journal.entries.acquiring?.ip === ip) throw justAssociated(ip);
       return readSite(this.#api, address.state === 'Reserved' ? await this.#send(applicant, address) : address);

@@ -2,14 +2,14 @@ import * as http from 'node:http';
 import * as https from 'node:https';
 import { urlToHttpOptions } from 'node:url';
 import * as z from 'zod/mini';
+import type { ProviderOptions } from '../../../cloud/provider.ts';
+import { messageOf } from '../../../lib/errors.ts';
 import { readBody, request } from '../../../lib/http/request.ts';
 import { rateLimit } from '../../../lib/rate-limit.ts';
 import { backoff, pause } from '../../../lib/time.ts';
-import { messageOf } from '../../../telemetry/log.ts';
-import type { Metrics } from '../../../telemetry/metrics.ts';
-import type { ProviderOptions } from '../../../cloud/provider.ts';
-import { CloudStackError, isRefusedWith } from './errors.ts';
+import type { ClientMetrics } from '../../../telemetry/metrics.ts';
 import type { Config } from '../config/config.ts';
+import { CloudStackError, isRefusedWith } from './errors.ts';
 import { sign } from './signature.ts';
 
 export type Parameters = Record<string, string | number | boolean | readonly string[] | undefined>;
@@ -34,12 +34,12 @@ export class Connection {
   readonly config: Config;
   /** The largest page that the server allows, as far as is known. */
   pageSize = 500;
-  readonly #metrics: Metrics;
+  readonly #metrics: ClientMetrics;
   readonly #agent: http.Agent;
   #throttle: (() => Promise<void>) | undefined;
   #quietUntil = 0;
 
-  constructor(config: Config, metrics: Metrics, env: ProviderOptions['env'] = {}) {
+  constructor(config: Config, metrics: ClientMetrics, env: ProviderOptions['env'] = {}) {
     this.config = config;
     this.#metrics = metrics;
     const { Agent } = config.apiUrl.protocol === 'https:' ? https : http;

@@ -1,9 +1,18 @@
-import { Refusal } from '../../../events/errors.ts';
+import { KnownError } from '../../../events/errors.ts';
+import type { Reason } from '../../../events/reasons/catalogue.ts';
 
-const QUOTA = { reason: 'CloudStackQuotaExceeded', fix: "Free some resources, or have the account's limit raised." };
-const FORBIDDEN = { reason: 'CloudStackForbidden', fix: "Allow it in the account's role, and check project-id." };
+interface Advice {
+  reason: Reason;
+  fix: string;
+}
 
-const ADVICE: Record<number, { reason: string; fix: string }> = {
+const QUOTA: Advice = { reason: 'QuotaExceeded', fix: "Free some resources, or have the account's limit raised." };
+const FORBIDDEN: Advice = {
+  reason: 'CloudStackForbidden',
+  fix: "Allow it in the account's role, and check project-id.",
+};
+
+const ADVICE: Record<number, Advice> = {
   401: {
     reason: 'CloudStackUnauthorized',
     fix: "Check api-key, secret-key, this machine's clock, and that the account's role allows the command.",
@@ -16,7 +25,7 @@ const ADVICE: Record<number, { reason: string; fix: string }> = {
 };
 
 /** CloudStack's own refusal of a command, or the failure of its job. A reply that never came is not one. */
-export class CloudStackError extends Refusal {
+export class CloudStackError extends KnownError {
   readonly code: number;
   readonly text: string;
   /** The command was accepted, so it may have had some effect. */

@@ -1,6 +1,6 @@
 import * as z from 'zod/mini';
 import { isLabelValue } from '../../../kube/names.ts';
-import { UsageError } from '../../../events/errors.ts';
+import { UsageError } from '../../../lib/errors.ts';
 import { parseGcfg } from './gcfg.ts';
 
 export interface Config {

@@ -1,21 +1,20 @@
 import * as z from 'zod/mini';
-import type { KubeClient } from '../../../kube/client.ts';
+import { attempt } from '../../../checks/api-server.ts';
+import type { DoctorInput, Finding } from '../../../cloud/diagnostics.ts';
 import { keyOf, type Node, type Service } from '../../../kube/objects.ts';
-import { NODES } from '../../../kube/resources.ts';
-import { messageOf } from '../../../telemetry/log.ts';
-import { attempt, counted } from '../../../checks/api-server.ts';
+import { messageOf } from '../../../lib/errors.ts';
+import { counted } from '../../../lib/words.ts';
 import { MACHINE_LABELS } from '../../../plans/node.ts';
-import type { Finding, Situation } from '../../../cloud/provider.ts';
 import { Api } from '../client/api.ts';
-import { Backends } from '../rules/backends.ts';
-import type { Config } from '../config/config.ts';
 import { Environment } from '../client/environment.ts';
 import type { Features } from '../client/features.ts';
-import type { Parts } from '../load-balancers/load-balancers.ts';
-import { previewAdoption, type Vantage } from './preview.ts';
 import { offers } from '../client/resources.ts';
-import { Survey } from '../state/listing.ts';
+import type { Config } from '../config/config.ts';
+import type { Parts } from '../load-balancers/load-balancers.ts';
 import { machineOf } from '../machines/vm.ts';
+import { Backends } from '../rules/backends.ts';
+import { Survey } from '../state/listing.ts';
+import { previewAdoption, type Vantage } from './preview.ts';
 
 /** Every command that load balancers need. */
 const COMMANDS = [
@@ -45,11 +44,7 @@ const COMMANDS = [
 
 const Apis = z.object({ api: z.array(z.object({ name: z.string() })) });
 
-export async function diagnose(
-  parts: Parts,
-  tenant: KubeClient | undefined,
-  situation?: Situation,
-): Promise<Finding[]> {
+export async function diagnose(parts: Parts, { controllers, nodes, served }: DoctorInput): Promise<Finding[]> {
   const { connection, inventory } = parts;
   try {
     await inventory.refresh();
@@ -57,13 +52,8 @@ export async function diagnose(
     const fix = 'Correct the file given to --cloud-config.';
     return [{ check: 'CloudStack connection', result: 'failed', detail: messageOf(error), fix }];
   }
-  // A tenant that cannot be listed is a finding of the shared checks.
-  const nodes = await tenant
-    ?.api(NODES)
-    .list()
-    .catch(() => undefined);
   const findings = [checkTransport(connection.config), ...checkZones(nodes ?? [], parts)];
-  if (situation?.enabled.loadBalancers === false) return findings;
+  if (!controllers.services) return findings;
 
   const api = new Api(connection);
   const environment = new Environment(api);
@@ -71,7 +61,7 @@ export async function diagnose(
   findings.push(await checkRole(api));
   if (!nodes) return findings;
   const backends = new Backends(nodes, inventory);
-  const services = situation?.tenant?.services ?? [];
+  const services = served?.services ?? [];
   const adoption = async () => checkAdoption({ api, environment, backends, survey: await Survey.take(api) }, services);
   findings.push(...(await attempt('CloudStack network', async () => [await checkNetwork(environment, backends)])));
   return [...findings, ...(await attempt('adoption', adoption))];

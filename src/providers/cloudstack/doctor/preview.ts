@@ -1,6 +1,6 @@
 import { keyOf, type Service } from '../../../kube/objects.ts';
 import { loadBalancerName } from '../../../cloud/load-balancers.ts';
-import { Refusal } from '../../../events/errors.ts';
+import { KnownError } from '../../../events/errors.ts';
 import type { Api } from '../client/api.ts';
 import type { Backends } from '../rules/backends.ts';
 import type { Environment } from '../client/environment.ts';
@@ -35,7 +35,7 @@ export async function previewAdoption(vantage: Vantage, service: Service): Promi
   if (!site) return undefined;
   const whyKept = whyNotInherited(service, site.address, await readNeighbours(vantage.api, owner, site.address));
   const changes = await changesTo(vantage, service, owner, site).catch((error: unknown) => {
-    if (error instanceof Refusal) return [`stop, and report "${error.message}"`];
+    if (error instanceof KnownError) return [`stop, and report "${error.message}"`];
     throw error;
   });
   return { ip: site.address.ipaddress, changes, whyKept };

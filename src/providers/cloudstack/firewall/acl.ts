@@ -1,11 +1,11 @@
-import type { Notice } from '../../../events/errors.ts';
+import type { Notice } from '../../../events/notice.ts';
 import type { Api } from '../client/api.ts';
 import { isRefusedWith, type CloudStackError } from '../client/errors.ts';
-import { transportOf } from '../load-balancers/desired.ts';
-import type { PublicPort } from './plan.ts';
-import type { Goal } from '../rules/plan.ts';
 import { sameRanges } from '../client/ranges.ts';
 import { ACL_ITEMS, ACL_LISTS, offers, type AclItem } from '../client/resources.ts';
+import { transportOf } from '../load-balancers/desired.ts';
+import type { Goal } from '../rules/plan.ts';
+import type { PublicPort } from './plan.ts';
 
 /**
  * Gives each port an item in the tier's ACL, as the Apache provider does. The virtual router does not apply a tier's ACL

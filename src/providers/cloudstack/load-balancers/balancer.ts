@@ -1,27 +1,29 @@
+import { loadBalancerName, type Outcome, type TenantAccess } from '../../../cloud/load-balancers.ts';
+import { KnownError } from '../../../events/errors.ts';
+import type { Notice } from '../../../events/notice.ts';
 import { keyOf, type Ingress, type Service } from '../../../kube/objects.ts';
-import { loadBalancerName, type Outcome, type Tenant } from '../../../cloud/load-balancers.ts';
-import { Refusal, type Notice } from '../../../events/errors.ts';
-import { ensureAcl } from '../firewall/acl.ts';
-import type { Applicant } from '../addresses/pool.ts';
-import type { Backends } from '../rules/backends.ts';
-import { readAndClaim } from './adoption.ts';
-import { CloudStackError } from '../client/errors.ts';
-import type { Environment } from '../client/environment.ts';
-import type { Features } from '../client/features.ts';
-import { addressUnavailable, intentOf, malformedAddress, type Intent } from './desired.ts';
-import { Journal, type Entries } from '../state/journal.ts';
-import { Members } from '../rules/members.ts';
-import { isHeldBy, type Owner } from '../state/ownership.ts';
+import { wrongScope } from '../../../safety/scope-check.ts';
 import { currentSite, isSiblings, networkOf, whyUnusable } from '../addresses/plan.ts';
-import { planRules, type Goal } from '../rules/plan.ts';
-import { leaveSite, removeLoadBalancer, type Remover } from './removal.ts';
+import type { Applicant } from '../addresses/pool.ts';
+import type { Environment } from '../client/environment.ts';
+import { CloudStackError } from '../client/errors.ts';
+import type { Features } from '../client/features.ts';
 import type { Network } from '../client/resources.ts';
+import { ensureAcl } from '../firewall/acl.ts';
 import { ensureRules, portsOf, type Refused } from '../rules/apply.ts';
-import type { Site } from '../state/read-state.ts';
+import type { Backends } from '../rules/backends.ts';
+import { Members } from '../rules/members.ts';
+import { planRules, type Goal } from '../rules/plan.ts';
+import { Journal, type Entries } from '../state/journal.ts';
 import { fingerprint, type Survey } from '../state/listing.ts';
+import { isHeldBy, type Owner } from '../state/ownership.ts';
+import type { Site } from '../state/read-state.ts';
+import { readAndClaim } from './adoption.ts';
+import { addressUnavailable, intentOf, malformedAddress, type Intent } from './desired.ts';
+import { leaveSite, removeLoadBalancer, type Remover } from './removal.ts';
 
 export interface Surroundings extends Remover {
-  tenant: Pick<Tenant, 'identity' | 'annotate'>;
+  tenant: Pick<TenantAccess, 'identity' | 'annotate'>;
   cluster: string;
   environment: Environment;
 }
@@ -109,11 +111,7 @@ export class Balancer {
     this.#view = undefined;
     const sites = await this.#readSites(owner, service);
     if (sites.length === 0 && service.status?.loadBalancer?.ingress?.length && !(await seesCluster())) {
-      throw new Refusal({
-        reason: 'WrongScope',
-        message:
-          "Neither this load balancer nor any Node's VM is visible, so its address may be elsewhere. Check project-id and the keys.",
-      });
+      throw new KnownError(wrongScope("The Service's load balancer", 'the account or project'));
     }
     if (!(await removeLoadBalancer(this.#around, owner, sites))) return false;
     if (this.#mayYetGetAddress(sites)) return false;
@@ -238,7 +236,7 @@ export class Balancer {
     } catch (error) {
       if (!current) throw error;
       // Any other failure may have left something that only a new reading shows, so it must fail the pass.
-      if (!(error instanceof Refusal) || (error instanceof CloudStackError && error !== this.#heldOff?.error)) {
+      if (!(error instanceof KnownError) || (error instanceof CloudStackError && error !== this.#heldOff?.error)) {
         // The old address still follows Nodes and ranges, unless that could overwrite an open entry of the journal.
         if (!this.#journal.entries.opening) await this.#serve(task, current);
         throw error;
@@ -269,7 +267,7 @@ export class Balancer {
       view.at = undefined;
     }
     const why = site.rules.length === 0 && whyUnusable(site.address, goal.network);
-    if (why) throw new Refusal(addressUnavailable(site.address.ipaddress, why));
+    if (why) throw new KnownError(addressUnavailable(site.address.ipaddress, why));
     return { site, notices: [] };
   }
 
@@ -292,7 +290,10 @@ export class Balancer {
     if (!isHeldBy(owner, site.address) && isSiblings(owner, site.address)) await pool.join(owner, site);
     if (site.address.state !== 'Allocated') {
       const { ipaddress, state } = site.address;
-      throw new Refusal({ reason: 'AddressNotReady', message: `CloudStack has ${ipaddress} in the state ${state}.` });
+      throw new KnownError({
+        reason: 'AddressNotReady',
+        message: `CloudStack has ${ipaddress} in the state ${state}.`,
+      });
     }
     const goal = await this.#goalFor(task, site);
     const pass = { api, members, journal: this.#journal, refused: this.#refused, events: this.#events };

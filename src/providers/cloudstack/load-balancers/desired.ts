@@ -1,8 +1,9 @@
+import { KnownError, noticeOf } from '../../../events/errors.ts';
+import type { Notice } from '../../../events/notice.ts';
 import { isDnsSubdomain } from '../../../kube/names.ts';
 import type { Service } from '../../../kube/objects.ts';
 import { canonicalIp, familyOf } from '../../../lib/ip.ts';
-import { Refusal, type Notice } from '../../../events/errors.ts';
-import { parseRanges, sourceRangesOf } from '../../../plans/source-ranges.ts';
+import { parseRanges, sourceRangesOf, type SourceRanges } from '../../../plans/source-ranges.ts';
 import { intersection, rangesOf, type Ranges } from '../client/ranges.ts';
 
 const PREFIX = 'service.beta.kubernetes.io/cloudstack-load-balancer-';
@@ -18,7 +19,7 @@ export interface Port {
   nodePort: number;
 }
 
-/** What a Service asks for, in CloudStack's terms. */
+/** What a Service asks for, in CloudStack's indexKeys. */
 export interface Intent {
   ports: Port[];
   algorithm: 'roundrobin' | 'source';
@@ -32,13 +33,16 @@ export interface Intent {
   notices: Notice[];
 }
 
-/** Throws a Refusal for a source range that cannot be read. */
+/** Throws a KnownError for a source range that cannot be read. */
 export function intentOf(service: Service): Intent {
   const { metadata, spec = {} } = service;
   const annotations = metadata.annotations ?? {};
   const notices: Notice[] = [];
-  const ruleRanges = rangesOf(sourceCidrsOf(annotations[SOURCE_CIDRS]));
-  const allowed = intersection(rangesOf(sourceRangesOf(service)), ruleRanges);
+  const [own, onRule] = [sourceRangesOf(service), sourceCidrsOf(annotations[SOURCE_CIDRS])];
+  const invalid = own.error ?? onRule.error;
+  if (invalid) throw invalid;
+  const ruleRanges = rangesOf(onRule.ranges);
+  const allowed = intersection(rangesOf(own.ranges), ruleRanges);
   const proxied = annotations[PROXY_PROTOCOL] === 'true';
   const ports = portsOf(service, proxied, notices);
   const hostname = annotations[HOSTNAME]?.trim().toLowerCase() || undefined;
@@ -56,7 +60,7 @@ export function intentOf(service: Service): Intent {
   }
   if (!families.includes('IPv4') || spec.ipFamilyPolicy === 'RequireDualStack') {
     notices.push({
-      reason: 'IPv6NotBalanced',
+      reason: 'IPFamilyNotServed',
       message: 'CloudStack load balancers have IPv4 addresses only. Give the Service the IPv4 family alone.',
     });
   }
@@ -81,7 +85,7 @@ export function review(service: Service): Notice[] {
     const { notices, requestedIp } = intentOf(service);
     return [...notices, ...malformedAddress(requestedIp)];
   } catch (error) {
-    if (error instanceof Refusal) return [{ reason: error.reason, message: error.message }];
+    if (error instanceof KnownError) return sourceRangesOf(service).error ? [] : [noticeOf(error)];
     throw error;
   }
 }
@@ -107,7 +111,7 @@ export function transportOf(protocol: string): string {
   return protocol === 'tcp-proxy' || protocol === 'ssl' ? 'tcp' : protocol;
 }
 
-function sourceCidrsOf(annotation = ''): string[] {
+function sourceCidrsOf(annotation = ''): SourceRanges {
   const cidrs = annotation.split(',').filter((cidr) => cidr.trim());
   return parseRanges(cidrs, SOURCE_CIDRS);
 }
@@ -117,9 +121,8 @@ function portsOf({ spec }: Service, proxied: boolean, notices: Notice[]): Port[]
   for (const { protocol = 'TCP', port, nodePort = 0 } of spec?.ports ?? []) {
     const leaveOut = (why: string): void => void notices.push(portNotServed({ protocol, port }, why));
     if (protocol === 'SCTP') leaveOut('CloudStack cannot balance SCTP');
-    else if (!nodePort && spec?.allocateLoadBalancerNodePorts === false) {
-      leaveOut('CloudStack sends traffic to node ports. Remove allocateLoadBalancerNodePorts: false');
-    } else ports.push({ protocol: protocol === 'UDP' ? 'udp' : proxied ? 'tcp-proxy' : 'tcp', port, nodePort });
+    else if (nodePort || spec?.allocateLoadBalancerNodePorts !== false)
+      ports.push({ protocol: protocol === 'UDP' ? 'udp' : proxied ? 'tcp-proxy' : 'tcp', port, nodePort });
   }
   return ports;
 }

@@ -1,5 +1,5 @@
 import type { Logger } from '../../../telemetry/log.ts';
-import type { LoadBalancers, Provisioned, Provisioner, Tenant } from '../../../cloud/load-balancers.ts';
+import type { LoadBalancers, Provisioned, Provisioner, TenantAccess } from '../../../cloud/load-balancers.ts';
 import { AddressPool } from '../addresses/pool.ts';
 import { Api } from '../client/api.ts';
 import type { Connection, Lifetime } from '../client/connection.ts';
@@ -39,9 +39,9 @@ export class CloudStackLoadBalancers implements LoadBalancers {
     return false;
   }
 
-  start(tenant: Tenant, signal: AbortSignal): Provisioner {
+  start(tenant: TenantAccess, signal: AbortSignal): Provisioner {
     const { cluster, inventory } = this.#parts;
-    this.#remover = this.#removerFor({ signal, check: tenant.checkTerm });
+    this.#remover = this.#removerFor({ signal, check: tenant.assertLeading });
     const around = { ...this.#remover, tenant, cluster, environment: new Environment(this.#remover.api) };
     this.#provisioner = new CloudStackProvisioner(around, tenant, inventory, signal).start();
     return this.#provisioner;

@@ -1,15 +1,14 @@
+import { loadBalancerName, type Outcome, type Provisioner, type TenantAccess } from '../../../cloud/load-balancers.ts';
 import { trimMetadata, type Node, type Service } from '../../../kube/objects.ts';
 import { SERVICES } from '../../../kube/resources.ts';
-import { pause } from '../../../lib/time.ts';
-import { messageOf } from '../../../telemetry/log.ts';
-import { isBackend } from '../../../plans/backends.ts';
-import { loadBalancerName, type Outcome, type Provisioner, type Tenant } from '../../../cloud/load-balancers.ts';
-import { Backends } from '../rules/backends.ts';
-import { Balancer, type Surroundings } from './balancer.ts';
-import type { Inventory } from '../machines/inventory.ts';
+import { messageOf } from '../../../lib/errors.ts';
 import { Locks } from '../../../lib/locks.ts';
+import { pause } from '../../../lib/time.ts';
+import { isBackend } from '../../../plans/backends.ts';
+import type { Inventory } from '../machines/inventory.ts';
+import { Backends } from '../rules/backends.ts';
 import { Survey } from '../state/listing.ts';
-import { vmIdOf } from '../machines/vm.ts';
+import { Balancer, type Surroundings } from './balancer.ts';
 
 /** Nodes come and go in bursts, and each change of members is a job for every rule. */
 const SETTLE_MS = 250;
@@ -17,7 +16,7 @@ const SETTLE_MS = 250;
 /** Keeps a Balancer for each Service, and wakes those whose Nodes or whose part of the cloud have changed. */
 export class CloudStackProvisioner implements Provisioner {
   readonly #around: Surroundings;
-  readonly #tenant: Tenant;
+  readonly #tenant: TenantAccess;
   readonly #inventory: Inventory;
   readonly #signal: AbortSignal;
   readonly #balancers = new Map<string, Balancer>();
@@ -26,7 +25,7 @@ export class CloudStackProvisioner implements Provisioner {
   #settling = false;
   #audits = 0;
 
-  constructor(around: Surroundings, tenant: Tenant, inventory: Inventory, signal: AbortSignal) {
+  constructor(around: Surroundings, tenant: TenantAccess, inventory: Inventory, signal: AbortSignal) {
     this.#around = around;
     this.#tenant = tenant;
     this.#inventory = inventory;
@@ -53,7 +52,7 @@ export class CloudStackProvisioner implements Provisioner {
 
   remove(service: Service): Promise<boolean> {
     return this.#withBalancer(service, async (balancer) => {
-      const gone = await balancer.remove(service, () => this.#seesCluster());
+      const gone = await balancer.remove(service, () => this.#tenant.isScopeConfirmed());
       if (gone) this.#balancers.delete(loadBalancerName(service));
       return gone;
     });
@@ -84,13 +83,6 @@ export class CloudStackProvisioner implements Provisioner {
     const { namespace, name, uid } = cached.metadata;
     const live = await this.#tenant.client.api(SERVICES, namespace).find(name);
     return live?.metadata.uid === uid ? { metadata: trimMetadata(live.metadata), spec: live.spec } : cached;
-  }
-
-  /** A wrong project also lists nothing. */
-  async #seesCluster(): Promise<boolean> {
-    await Promise.all([this.#tenant.nodes.ready(), this.#inventory.ready()]);
-    const ids = [...this.#tenant.nodes.values()].flatMap(({ spec }) => vmIdOf(spec?.providerID ?? '') ?? []);
-    return ids.length === 0 || ids.some((id) => this.#inventory.get(id));
   }
 
   #currentBackends(): Backends {

@@ -1,8 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
-import { Multimap } from '../../../lib/multimap.ts';
 import type { Node } from '../../../kube/objects.ts';
+import { messageOf } from '../../../lib/errors.ts';
+import { Multimap } from '../../../lib/multimap.ts';
 import { aborted, backoff, pause } from '../../../lib/time.ts';
-import { messageOf, type Logger } from '../../../telemetry/log.ts';
+import type { Logger } from '../../../telemetry/log.ts';
 import { Api } from '../client/api.ts';
 import type { Connection } from '../client/connection.ts';
 import { readFeatures } from '../client/features.ts';

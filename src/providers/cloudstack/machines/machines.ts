@@ -14,10 +14,6 @@ export class CloudStackMachines implements Machines {
     this.#config = config;
   }
 
-  start(signal: AbortSignal): void {
-    this.#inventory.start(signal);
-  }
-
   owns(providerID: string): boolean {
     return vmIdOf(providerID) !== undefined;
   }
@@ -34,20 +30,20 @@ export class CloudStackMachines implements Machines {
     return vm && machineOf(vm, this.#config.region);
   }
 
-  termsOf({ metadata, spec }: Node): string[] {
+  indexKeysOf({ metadata, spec }: Node): string[] {
     return [vmIdOf(spec?.providerID ?? '') ?? shortName(metadata.name)];
   }
 
-  subscribe(changed: (terms: string[]) => void, signal: AbortSignal): void {
-    this.#inventory.subscribe((vm) => changed(termsOfVm(vm)), signal);
+  subscribe(changed: (indexKeys: string[]) => void, signal: AbortSignal): void {
+    this.#inventory.subscribe((vm) => changed(indexKeysOfVm(vm)), signal);
   }
 
-  async allTerms(): Promise<Set<string>> {
+  async indexKeys(): Promise<Set<string>> {
     await this.#inventory.ready();
-    return new Set(this.#inventory.all().flatMap(termsOfVm));
+    return new Set(this.#inventory.all().flatMap(indexKeysOfVm));
   }
 
-  source(): string {
+  server(): string {
     return `${this.#config.apiUrl.href} ${this.#config.projectId ?? ''}`;
   }
 
@@ -63,6 +59,6 @@ export class CloudStackMachines implements Machines {
   }
 }
 
-function termsOfVm({ id, name }: Vm): string[] {
+function indexKeysOfVm({ id, name }: Vm): string[] {
   return [id, shortName(name)];
 }

@@ -1,8 +1,8 @@
+import type { Machine } from '../../../cloud/machines.ts';
+import { TerminalError } from '../../../events/errors.ts';
 import { firstDnsLabel, isLabelValue } from '../../../kube/names.ts';
 import type { Node } from '../../../kube/objects.ts';
 import { canonicalIp, isRoutable } from '../../../lib/ip.ts';
-import type { Machine } from '../../../cloud/machines.ts';
-import { Refusal } from '../../../events/errors.ts';
 import type { Vm } from '../client/resources.ts';
 
 export const PROVIDER_NAME = 'external-cloudstack';
@@ -48,7 +48,7 @@ export function matchByName(node: Node, candidates: Vm[]): Vm | undefined {
   if (matches.length <= 1) return matches[0];
   const [only, ...others] = matches.filter((vm) => agreesOnAddress(node, vm));
   if (only && others.length === 0) return only;
-  throw new Refusal({
+  throw new TerminalError({
     reason: 'AmbiguousMachine',
     message: `${matches.length} CloudStack VMs match the name ${name}. Start the kubelet with --provider-id=${PROVIDER_NAME}://<VM ID>.`,
   });

@@ -1,15 +1,15 @@
-import type { Notice } from '../../../events/errors.ts';
+import type { Notice } from '../../../events/notice.ts';
 import type { Api } from '../client/api.ts';
 import { CloudStackError, isRefusedWith } from '../client/errors.ts';
-import { closeFirewall, ensureFirewall } from '../firewall/apply.ts';
-import { portNotServed } from '../load-balancers/desired.ts';
-import type { Journal } from '../state/journal.ts';
-import type { Members } from './members.ts';
-import type { PublicPort } from '../firewall/plan.ts';
-import { planRules, rangesNotEnforceable, trafficChange, type Goal, type RuleStep, type WantedRule } from './plan.ts';
 import { isEveryone, sameRanges } from '../client/ranges.ts';
 import { FIREWALL_RULES, offers, RULES, type Rule } from '../client/resources.ts';
+import { closeFirewall, ensureFirewall } from '../firewall/apply.ts';
+import type { PublicPort } from '../firewall/plan.ts';
+import { portNotServed } from '../load-balancers/desired.ts';
+import type { Journal } from '../state/journal.ts';
 import { readOn, type Site } from '../state/read-state.ts';
+import type { Members } from './members.ts';
+import { planRules, rangesNotEnforceable, trafficChange, type Goal, type RuleStep, type WantedRule } from './plan.ts';
 
 /** A rule that the cloud would not make. */
 export interface Refused {

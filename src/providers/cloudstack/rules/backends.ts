@@ -1,8 +1,8 @@
+import type { Notice } from '../../../events/notice.ts';
 import type { Node } from '../../../kube/objects.ts';
 import { isBackend, noBackendNodes } from '../../../plans/backends.ts';
-import type { Notice } from '../../../events/errors.ts';
-import type { Inventory } from '../machines/inventory.ts';
 import type { Network, Vm } from '../client/resources.ts';
+import type { Inventory } from '../machines/inventory.ts';
 import { defaultNic, vmIdOf } from '../machines/vm.ts';
 
 /** The VMs that the rules of one network should send traffic to. */

@@ -1,8 +1,8 @@
-import type { Notice } from '../../../events/errors.ts';
+import type { Notice } from '../../../events/notice.ts';
 import type { Api } from '../client/api.ts';
-import type { Targets } from './backends.ts';
 import { isRefusedWith } from '../client/errors.ts';
 import { MEMBERS, type Rule } from '../client/resources.ts';
+import type { Targets } from './backends.ts';
 
 /** Any other refusal of an assignment is about the rule, which may be gone. */
 const ABOUT_A_VM = /\b(vm|instance|virtual ?machine(ids)?)\b/i;
@@ -59,7 +59,7 @@ export class Members {
     const others = without(members, targets.ids);
     const surplus = without(others, targets.undecided);
     if (surplus.length > 0) await this.#api.run('removeFromLoadBalancerRule', { id, virtualmachineids: surplus });
-    const notices = [...refused].slice(0, 1).map(([vm, why]) => ({
+    const notices = [...refused].slice(0, 1).map(([vm, why]): Notice => ({
       reason: 'NodeNotBalanced',
       message: `CloudStack sends no traffic to the VM ${vm}: ${why}.`,
     }));

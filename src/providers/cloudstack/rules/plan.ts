@@ -1,10 +1,10 @@
-import type { Notice } from '../../../events/errors.ts';
+import type { Notice } from '../../../events/notice.ts';
 import type { Features } from '../client/features.ts';
-import { portNotServed, transportOf, type Intent, type Port } from '../load-balancers/desired.ts';
-import { isHeldBy, ruleName, stampOf, type Owner } from '../state/ownership.ts';
-import { admits } from '../firewall/plan.ts';
 import { covers, EVERYONE, isEveryone, sameRanges, type Ranges } from '../client/ranges.ts';
 import { isRevoked, offers, type Network, type Rule } from '../client/resources.ts';
+import { admits } from '../firewall/plan.ts';
+import { portNotServed, transportOf, type Intent, type Port } from '../load-balancers/desired.ts';
+import { isHeldBy, ruleName, stampOf, type Owner } from '../state/ownership.ts';
 import type { Site } from '../state/read-state.ts';
 
 /** All that decides what should stand on an address. */

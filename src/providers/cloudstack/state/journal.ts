@@ -1,7 +1,7 @@
 import { createHmac } from 'node:crypto';
 import * as z from 'zod/mini';
 import type { Service } from '../../../kube/objects.ts';
-import { loadBalancerName, type Tenant } from '../../../cloud/load-balancers.ts';
+import { loadBalancerName, type TenantAccess } from '../../../cloud/load-balancers.ts';
 import { ASSOCIATED_BY_CONTROLLER } from '../load-balancers/desired.ts';
 
 export const JOURNAL_ANNOTATION = 'underkube.io/cloudstack-journal';
@@ -23,13 +23,13 @@ export type Entries = z.output<typeof Entries>;
  */
 export class Journal {
   readonly #service: Service;
-  readonly #tenant: Pick<Tenant, 'annotate'>;
+  readonly #tenant: Pick<TenantAccess, 'annotate'>;
   readonly #secretKey: string;
   #entries: Entries;
   #associated: boolean;
 
   /** From here on this object is the authority, since a cached Service can lag behind our own write. */
-  constructor(tenant: Pick<Tenant, 'annotate'>, service: Service, secretKey: string) {
+  constructor(tenant: Pick<TenantAccess, 'annotate'>, service: Service, secretKey: string) {
     this.#secretKey = secretKey;
     this.#tenant = tenant;
     this.#service = service;

@@ -1,8 +1,8 @@
 import { isIP } from 'node:net';
 import { connect } from 'node:tls';
 import * as z from 'zod/mini';
+import { messageOf } from '../../../lib/errors.ts';
 import { parseYaml } from '../../../lib/text-files.ts';
-import { messageOf } from '../../../telemetry/log.ts';
 import { isNotFound } from '../engine/connection.ts';
 import { isRunning, type Container } from '../engine/containers.ts';
 import type { Engine } from '../engine/engine.ts';

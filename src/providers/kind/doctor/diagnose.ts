@@ -1,16 +1,15 @@
-import type { KubeClient } from '../../../kube/client.ts';
-import { NODES } from '../../../kube/resources.ts';
-import { messageOf } from '../../../telemetry/log.ts';
+import type { Finding } from '../../../cloud/diagnostics.ts';
+import type { Node } from '../../../kube/objects.ts';
+import { messageOf } from '../../../lib/errors.ts';
 import { isBackend, noBackendNodes } from '../../../plans/backends.ts';
-import type { Finding } from '../../../cloud/provider.ts';
 import { isRunning, type Container } from '../engine/containers.ts';
-import { addressesOf, networkOf, nodeContainers, noSuchCluster } from '../machines/node-containers.ts';
 import type { KindCluster } from '../load-balancers/provisioner.ts';
+import { addressesOf, networkOf, nodeContainers, noSuchCluster } from '../machines/node-containers.ts';
 
 const RIVAL_LABEL = 'io.x-k8s.cloud-provider-kind.cluster';
 
 /** Checks the engine and the cluster's containers, and changes nothing. */
-export async function diagnose(cluster: KindCluster, tenant: KubeClient | undefined): Promise<Finding[]> {
+export async function diagnose(cluster: KindCluster, tenantNodes: Node[] | undefined): Promise<Finding[]> {
   const { engine, name } = cluster;
   const check = 'container engine';
   try {
@@ -19,7 +18,7 @@ export async function diagnose(cluster: KindCluster, tenant: KubeClient | undefi
     return [
       { check, result: 'ok', detail: `${product} ${version} at ${endpoint.address}, API ${apiVersion}` },
       checkNodes(name, nodes),
-      ...(await checkBackends(tenant)),
+      ...checkBackends(tenantNodes),
       ...(await checkImages(cluster)),
       ...checkRivals(await engine.containers(`${RIVAL_LABEL}=${name}`)),
       ...checkReach(cluster, process.platform),
@@ -48,12 +47,8 @@ function checkNodes(cluster: string, nodes: Container[]): Finding {
   };
 }
 
-/** That the tenant cannot be read is for the tenant's own checks to say. */
-async function checkBackends(tenant: KubeClient | undefined): Promise<Finding[]> {
-  const nodes = await tenant
-    ?.api(NODES)
-    .list()
-    .catch(() => undefined);
+/** When the Nodes cannot be listed, the checks of the tenant report that. */
+function checkBackends(nodes: Node[] | undefined): Finding[] {
   if (!nodes) return [];
   const check = 'load balancer back ends';
   const detail = `${nodes.filter(isBackend).length} of ${nodes.length} Nodes can take traffic`;

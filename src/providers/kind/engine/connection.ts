@@ -2,9 +2,9 @@ import { readFileSync } from 'node:fs';
 import type { IncomingMessage } from 'node:http';
 import { join } from 'node:path';
 import * as z from 'zod/mini';
+import { KnownError } from '../../../events/errors.ts';
+import { messageOf } from '../../../lib/errors.ts';
 import { readBody, request } from '../../../lib/http/request.ts';
-import { messageOf } from '../../../telemetry/log.ts';
-import { Refusal } from '../../../events/errors.ts';
 import type { Endpoint } from './endpoints.ts';
 
 export interface Call {
@@ -114,10 +114,10 @@ export class Connection {
   }
 }
 
-function unreachable(failures: string[], cause?: unknown): Refusal {
+function unreachable(failures: string[], cause?: unknown): KnownError {
   const fix = 'Start Docker, or "podman system service --time=0", or name the engine with DOCKER_HOST.';
   const message = `No container engine answers at ${failures.join(', ')}. ${fix}`;
-  return new Refusal({ reason: 'EngineUnreachable', message }, { cause });
+  return new KnownError({ reason: 'EngineUnreachable', message }, { cause });
 }
 
 function causeOf(error: unknown): string {

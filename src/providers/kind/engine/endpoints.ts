@@ -1,8 +1,8 @@
 import { createHash } from 'node:crypto';
 import { join } from 'node:path';
 import * as z from 'zod/mini';
-import { UsageError } from '../../../events/errors.ts';
 import type { ProviderOptions } from '../../../cloud/provider.ts';
+import { UsageError } from '../../../lib/errors.ts';
 
 /** Where a container engine may be listening. */
 export interface Endpoint {

@@ -1,9 +1,10 @@
 import { posix } from 'node:path';
 import * as z from 'zod/mini';
 import type { StringMap } from '../../../kube/objects.ts';
+import { messageOf } from '../../../lib/errors.ts';
 import { linesOf } from '../../../lib/lines.ts';
 import { pause } from '../../../lib/time.ts';
-import { messageOf, type Logger } from '../../../telemetry/log.ts';
+import type { Logger } from '../../../telemetry/log.ts';
 import { EngineError, isNotFound, type Call, type Connection, type EngineInfo } from './connection.ts';
 import { parseListing, type Container, type ContainerSpec } from './containers.ts';
 import { packFile, unpackFile } from './tar.ts';

@@ -1,6 +1,6 @@
 import type { Service } from '../../../kube/objects.ts';
 import { canonicalIp, familyOf } from '../../../lib/ip.ts';
-import { Refusal } from '../../../events/errors.ts';
+import { KnownError } from '../../../events/errors.ts';
 import { EngineError } from '../engine/connection.ts';
 import { isRunning, type Addresses, type Container } from '../engine/containers.ts';
 import type { Engine } from '../engine/engine.ts';
@@ -54,7 +54,7 @@ export async function converge(pass: Pass): Promise<Converged> {
   const paused = found.find(({ state }) => state === 'paused');
   if (paused) {
     const message = `The proxy ${paused.name} is paused, so nothing is changed. Run "docker unpause ${paused.name}".`;
-    throw new Refusal({ reason: 'ProxyPaused', message });
+    throw new KnownError({ reason: 'ProxyPaused', message });
   }
   const failures: unknown[] = [];
   const note = (error: unknown): undefined => void failures.push(error);
@@ -77,7 +77,7 @@ export async function converge(pass: Pass): Promise<Converged> {
 }
 
 /** `refusal` says why the proxy is still at its old address. */
-async function ensureMain(pass: Pass): Promise<{ main: Container; refusal?: Refusal }> {
+async function ensureMain(pass: Pass): Promise<{ main: Container; refusal?: KnownError }> {
   const { runner, site, service, routing, found } = pass;
   const config = haproxyConfig(routing);
   const requested = requestedAddress(service);
@@ -108,7 +108,7 @@ export function addressChoices({ IPv4, IPv6 }: Addresses, requested: Addresses):
 }
 
 /** Finds out whether the engine grants an address, before the one that works is given up for it. */
-async function tryAddress(pass: Pass, ip: string): Promise<Refusal | undefined> {
+async function tryAddress(pass: Pass, ip: string): Promise<KnownError | undefined> {
   const { runner, site, routing } = pass;
   const trial = mainProxy(site, { [familyOf(ip)]: ip }, 'trial');
   try {
@@ -186,12 +186,12 @@ export function formerAddresses({ status }: Service): Addresses {
   return Object.fromEntries(ips.map((ip) => [familyOf(ip), ip]));
 }
 
-function addressRefused(ip: string, network: string, error: EngineError): Refusal {
+function addressRefused(ip: string, network: string, error: EngineError): KnownError {
   const fix = error.message.includes('user configured subnets')
     ? `Before making any cluster, make the network yourself with "docker network create --subnet=CIDR ${network}".`
     : `Choose a free address of the network "${network}".`;
   // Podman names the container, which is a new one at each attempt.
   const complaint = error.message.replaceAll(/ ?\b[0-9a-f]{64}\b/g, '');
   const message = `The engine does not grant the loadBalancerIP ${ip}: ${complaint}. ${fix}`;
-  return new Refusal({ reason: 'RequestedAddressRefused', message }, { cause: error });
+  return new KnownError({ reason: 'RequestedAddressUnavailable', message }, { cause: error });
 }

@@ -1,10 +1,13 @@
+import { loadBalancerName, type Outcome, type Provisioner, type TenantAccess } from '../../../cloud/load-balancers.ts';
+import { KnownError, TerminalError } from '../../../events/errors.ts';
+import type { Notice } from '../../../events/notice.ts';
 import type { Ingress, Service } from '../../../kube/objects.ts';
-import { messageOf, type Logger } from '../../../telemetry/log.ts';
+import { messageOf } from '../../../lib/errors.ts';
 import { isBackend, noBackendNodes } from '../../../plans/backends.ts';
-import { loadBalancerName, type Outcome, type Provisioner, type Tenant } from '../../../cloud/load-balancers.ts';
-import { noticeOf, Refusal, type Notice } from '../../../events/errors.ts';
+import { sourceRangesOf } from '../../../plans/source-ranges.ts';
 import { WriteGuard } from '../../../safety/write-guard.ts';
-import { converge, formerAddresses, hasUdp, type Pass } from './convergence.ts';
+import type { Logger } from '../../../telemetry/log.ts';
+import type { Images } from '../config.ts';
 import { isRunning, type Addresses, type Container } from '../engine/containers.ts';
 import type { Engine } from '../engine/engine.ts';
 import {
@@ -20,9 +23,9 @@ import type { HostPorts } from '../proxies/host-ports.ts';
 import { LOAD_BALANCER_LABEL, ownerOf, proxiesOf, removeLoadBalancer } from '../proxies/ownership.ts';
 import { describeMappings, mappingNotices, PUBLISHED_PORTS_ANNOTATION } from '../proxies/published-ports.ts';
 import { Pulls } from '../proxies/pulls.ts';
-import { familiesOf, rangesOf, requestedAddress, routingOf, servedPorts } from '../proxies/routing.ts';
+import { familiesOf, requestedAddress, routingOf, servedPorts } from '../proxies/routing.ts';
 import { Runner } from '../proxies/runner.ts';
-import type { Images } from '../config.ts';
+import { converge, formerAddresses, hasUdp, type Pass } from './convergence.ts';
 
 /** One cluster on one engine. */
 export interface KindCluster {
@@ -37,7 +40,7 @@ export interface KindCluster {
 /** Gives each Service its proxies, from a live listing of the containers, and follows what happens to them. */
 export class KindProvisioner implements Provisioner {
   readonly #cluster: KindCluster;
-  readonly #tenant: Tenant;
+  readonly #tenant: TenantAccess;
   readonly #signal: AbortSignal;
   readonly #runner: Runner;
   readonly #guard = new WriteGuard();
@@ -46,7 +49,7 @@ export class KindProvisioner implements Provisioner {
   /** The IDs of the proxies whose health checks we are listening to. */
   readonly #followed = new Set<string>();
 
-  constructor(cluster: KindCluster, tenant: Tenant, signal: AbortSignal) {
+  constructor(cluster: KindCluster, tenant: TenantAccess, signal: AbortSignal) {
     this.#cluster = cluster;
     this.#tenant = tenant;
     this.#signal = signal;
@@ -67,12 +70,12 @@ export class KindProvisioner implements Provisioner {
 
   ensure(service: Service): Promise<Outcome> {
     const pass = this.#ensure(service).catch((error: unknown): Outcome => {
-      if (!(error instanceof Refusal && error.reason === 'RequestedAddressRefused')) throw error;
+      if (!(error instanceof KnownError && error.reason === 'RequestedAddressUnavailable')) throw error;
       // No proxy runs, and the address that the Service shows may be another container's by now.
-      return { ingress: [], notices: [noticeOf(error)], incomplete: true };
+      return { ingress: [], notices: [], errors: [error] };
     });
     const succeeded = pass.then(
-      ({ incomplete }) => !incomplete,
+      ({ errors = [] }) => errors.every((error) => error instanceof TerminalError),
       () => false,
     );
     this.#passes.set(loadBalancerName(service), succeeded);
@@ -104,7 +107,7 @@ export class KindProvisioner implements Provisioner {
     const routing = routingOf(service, backends);
     const site = { owner: ownerOf(service, cluster, this.#tenant.identity(), nodes), images, network };
     const published = publishPorts ? ports : [];
-    const { ranges, refusal } = rangesOf(service);
+    const { ranges, error: refusal } = sourceRangesOf(service);
     const guarded: Pass['guarded'] = (change, write) => this.#guarded(name, change, write);
     const pass = { engine, runner: this.#runner, hostPorts, site, service, routing, ranges, guarded, published, found };
     const { main, mappings, failures } = await converge(pass);
@@ -122,21 +125,20 @@ export class KindProvisioner implements Provisioner {
     return {
       ingress: ingressOf(service, addresses),
       notices: [
-        ...failures.map(noticeOf),
         ...(backends.length === 0 ? [noBackendNodes([...this.#tenant.nodes.values()])] : []),
         ...missingFamilies(service, addresses, network),
         ...mappingNotices(mappings, refusal ? [] : ranges, main.networks[network]?.gateway),
       ],
-      incomplete: failures.length > 0,
+      errors: failures,
       events: lostAddresses(service, addresses),
     };
   }
 
   async #guarded(key: string, change: unknown, write: () => Promise<void>): Promise<void> {
     await this.#guard.write(key, 'the published ports', change, write).catch((error: unknown) => {
-      if (!(error instanceof Refusal && error.reason === 'Contested')) throw error;
+      if (!(error instanceof KnownError && error.reason === 'Contested')) throw error;
       const message = 'Something else keeps changing the published ports. Stop any second underkube on this engine.';
-      throw new Refusal({ reason: error.reason, message }, { cause: error });
+      throw new KnownError({ reason: error.reason, message }, { cause: error });
     });
   }
 
@@ -175,7 +177,7 @@ function missingFamilies(service: Service, addresses: Addresses, network: string
   return familiesOf(service)
     .filter((family) => !addresses[family])
     .map((family) => ({
-      reason: 'NetworkLacksFamily',
+      reason: 'IPFamilyNotServed',
       message: `The network "${network}" has no ${family} addresses. Take ${family} out of ipFamilies, or make the cluster on a network that has them.`,
     }));
 }

@@ -1,7 +1,7 @@
+import type { Machine, Machines } from '../../../cloud/machines.ts';
+import { TerminalError } from '../../../events/errors.ts';
 import type { Node } from '../../../kube/objects.ts';
 import { aborted } from '../../../lib/time.ts';
-import type { Machine, Machines } from '../../../cloud/machines.ts';
-import { Refusal } from '../../../events/errors.ts';
 import type { Container } from '../engine/containers.ts';
 import type { Engine } from '../engine/engine.ts';
 import {
@@ -9,13 +9,12 @@ import {
   containerNameOf,
   KIND_CLUSTER_LABEL,
   nodeContainers,
-  noSuchCluster,
   parseProviderID,
 } from './node-containers.ts';
 
 const HALTED = new Set(['created', 'exited', 'stopped', 'dead']);
 
-/** A term of every Node, for when the engine's events may have been missed. No container has this name. */
+/** A indexKey of every Node, for when the engine's events may have been missed. No container has this name. */
 const ANY_CONTAINER = '*';
 
 export function machineOf(container: Container, providerID: string): Machine {
@@ -34,14 +33,15 @@ export function machineOf(container: Container, providerID: string): Machine {
 export class KindMachines implements Machines {
   readonly #engine: Engine;
   readonly #cluster: string;
-  readonly #listeners = new Set<(terms: string[]) => void>();
+  readonly #listeners = new Set<(indexKeys: string[]) => void>();
 
   constructor(engine: Engine, cluster: string) {
     this.#engine = engine;
     this.#cluster = cluster;
   }
 
-  start(signal: AbortSignal): void {
+  /** Tells the subscribers of each container of this cluster that starts, stops or goes. */
+  watch(signal: AbortSignal): void {
     void this.#engine.watch((attributes) => {
       if (attributes && attributes[KIND_CLUSTER_LABEL] !== this.#cluster) return;
       for (const listener of this.#listeners) listener([attributes?.['name'] ?? ANY_CONTAINER]);
@@ -55,14 +55,12 @@ export class KindMachines implements Machines {
   async find(node: Node): Promise<Machine | undefined> {
     const given = node.spec?.providerID;
     if (given && parseProviderID(given)?.cluster !== this.#cluster) {
-      throw new Refusal({
-        reason: 'ForeignContainer',
+      throw new TerminalError({
+        reason: 'ForeignMachine',
         message: `The providerID ${given} names no container of the kind cluster "${this.#cluster}". Delete the Node and let it join again.`,
       });
     }
     const containers = await nodeContainers(this.#engine, this.#cluster);
-    // An engine that shows none of the cluster is the wrong one to say that a part of it is gone.
-    if (containers.length === 0) throw noSuchCluster(this.#cluster);
     const container = containers.find(({ name }) => name === containerNameOf(node));
     if (!container) return undefined;
     const { product } = await this.#engine.info();
@@ -73,17 +71,21 @@ export class KindMachines implements Machines {
     return this.find(node);
   }
 
-  termsOf(node: Node): string[] {
+  indexKeysOf(node: Node): string[] {
     return [containerNameOf(node), ANY_CONTAINER];
   }
 
-  subscribe(changed: (terms: string[]) => void, signal: AbortSignal): void {
+  async indexKeys(): Promise<Set<string>> {
+    return new Set((await nodeContainers(this.#engine, this.#cluster)).map(({ name }) => name));
+  }
+
+  subscribe(changed: (indexKeys: string[]) => void, signal: AbortSignal): void {
     this.#listeners.add(changed);
     void aborted(signal).then(() => this.#listeners.delete(changed));
   }
 
   /** A process keeps to the first engine that answered it. */
-  source(): string {
+  server(): string {
     return this.#cluster;
   }
 }

@@ -1,5 +1,5 @@
 import type { Node } from '../../../kube/objects.ts';
-import { Refusal } from '../../../events/errors.ts';
+import { KnownError } from '../../../events/errors.ts';
 import type { Addresses, Container } from '../engine/containers.ts';
 import type { Engine } from '../engine/engine.ts';
 
@@ -16,8 +16,8 @@ export function isNodeContainer({ labels }: Container): boolean {
   return labels[KIND_ROLE_LABEL] === 'control-plane' || labels[KIND_ROLE_LABEL] === 'worker';
 }
 
-export function noSuchCluster(cluster: string): Refusal {
-  return new Refusal({
+export function noSuchCluster(cluster: string): KnownError {
+  return new KnownError({
     reason: 'ClusterNotFound',
     message: `The container engine has no kind cluster named "${cluster}". Compare --cluster-name and DOCKER_HOST with "kind get clusters".`,
   });

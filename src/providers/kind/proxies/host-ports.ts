@@ -1,3 +1,4 @@
+import { Locks } from '../../../lib/locks.ts';
 import { isRunning } from '../engine/containers.ts';
 import type { Engine } from '../engine/engine.ts';
 import { LOOPBACK } from './specs.ts';
@@ -8,7 +9,7 @@ import { LOOPBACK } from './specs.ts';
  */
 export class HostPorts {
   readonly #engine: Engine;
-  readonly #turns = new Map<number, Promise<unknown>>();
+  readonly #locks = new Locks();
 
   constructor(engine: Engine) {
     this.#engine = engine;
@@ -16,10 +17,7 @@ export class HostPorts {
 
   /** Tells `publish` whether a container has the port. Calls for the same port take turns. */
   take<T>(protocol: string, port: number, publish: (isHeld: boolean) => Promise<T>): Promise<T> {
-    const attempt = async (): Promise<T> => publish(await this.#isHeld(protocol, port));
-    const turn = (this.#turns.get(port) ?? Promise.resolve()).then(attempt, attempt);
-    this.#turns.set(port, turn);
-    return turn;
+    return this.#locks.hold(String(port), async () => publish(await this.#isHeld(protocol, port)));
   }
 
   async #isHeld(wanted: string, port: number): Promise<boolean> {

@@ -1,6 +1,6 @@
+import type { Notice } from '../../../events/notice.ts';
 import type { Service } from '../../../kube/objects.ts';
 import { isWithin } from '../../../lib/ip.ts';
-import type { Notice } from '../../../events/errors.ts';
 import { allowedIn, isPort, type Routing, type ServedPort } from './routing.ts';
 import { LOOPBACK } from './specs.ts';
 
@@ -41,7 +41,7 @@ export function formerHostPort({ metadata }: Service, { port, protocol }: Served
 export function mappingNotices(mappings: Mapping[], ranges: string[], gateway: string | undefined): Notice[] {
   const notices = mappings
     .filter(({ port, hostPort }) => hostPort !== port)
-    .map(({ port, protocol, hostPort }) => ({
+    .map(({ port, protocol, hostPort }): Notice => ({
       reason: 'HostPortConflict',
       message: `${protocol} port ${port} of ${LOOPBACK} was in use or not allowed to the engine, so it is published on ${LOOPBACK}:${hostPort}. Use that, or another port in the Service.`,
     }));

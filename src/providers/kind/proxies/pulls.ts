@@ -1,7 +1,8 @@
-import { messageOf, type Logger } from '../../../telemetry/log.ts';
-import { Refusal } from '../../../events/errors.ts';
-import type { Engine, PullStep } from '../engine/engine.ts';
+import { KnownError } from '../../../events/errors.ts';
+import { messageOf } from '../../../lib/errors.ts';
+import type { Logger } from '../../../telemetry/log.ts';
 import { IMAGE_VARIABLES, type ProgramName } from '../config.ts';
+import type { Engine, PullStep } from '../engine/engine.ts';
 
 const PROGRESS_MS = 1_000;
 
@@ -23,13 +24,13 @@ export class Pulls {
   }
 
   /** Sees that a missing image is being pulled, and returns what to tell the Service that waits for it. */
-  want(program: ProgramName, image: string): Refusal {
+  want(program: ProgramName, image: string): KnownError {
     if (!this.#running.has(image)) void this.#pull(image);
     const failure = this.#failures.get(image);
     if (failure === undefined) {
-      return new Refusal({ reason: 'PullingProxyImage', message: `Pulling ${image}. underkube logs the progress.` });
+      return new KnownError({ reason: 'PullingProxyImage', message: `Pulling ${image}. underkube logs the progress.` });
     }
-    return new Refusal({
+    return new KnownError({
       reason: 'ProxyImageUnavailable',
       message: `Cannot pull ${image}: ${failure}. Pull or load it yourself, or name another with ${IMAGE_VARIABLES[program]}.`,
     });

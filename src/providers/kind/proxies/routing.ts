@@ -1,6 +1,6 @@
+import type { Notice } from '../../../events/notice.ts';
 import type { Service } from '../../../kube/objects.ts';
 import { canonicalIp, familyOf, type Family } from '../../../lib/ip.ts';
-import type { Notice } from '../../../events/errors.ts';
 import { sourceRangesOf } from '../../../plans/source-ranges.ts';
 import type { Addresses } from '../engine/containers.ts';
 
@@ -49,18 +49,9 @@ export function requestedAddress({ spec }: Service): Addresses {
   return ip && (spec?.ipFamilies?.includes(familyOf(ip)) ?? true) ? { [familyOf(ip)]: ip } : {};
 }
 
-/** Ranges that cannot be read must not leave a running proxy open, so they give way to one that no client is in. */
-export function rangesOf(service: Service): { ranges: string[]; refusal?: unknown } {
-  try {
-    return { ranges: sourceRangesOf(service) };
-  } catch (refusal) {
-    return { ranges: ['0.0.0.0/32'], refusal };
-  }
-}
-
 export function routingOf(service: Service, backends: Addresses[]): Routing {
   const { spec } = service;
-  const { ranges } = rangesOf(service);
+  const { ranges } = sourceRangesOf(service);
   const healthPort = spec?.externalTrafficPolicy === 'Local' ? spec.healthCheckNodePort : undefined;
   const listeners = familiesOf(service).flatMap((family) =>
     servedPorts(service).map((port) => ({
@@ -88,21 +79,16 @@ export function socketAddress(ip: string, port: number): string {
 
 /** What a Service asks for that these proxies cannot do. */
 export function review(service: Service): Notice[] {
-  const { ports = [], loadBalancerIP, allocateLoadBalancerNodePorts } = service.spec ?? {};
+  const { ports = [], loadBalancerIP } = service.spec ?? {};
   const notices: Notice[] = [];
   const sctp = ports.filter(({ protocol }) => protocol === 'SCTP').map(({ port }) => port);
   if (sctp.length > 0) {
     const message = `SCTP port ${sctp.join(', ')} is not served: the proxies carry TCP and UDP. Use its node port.`;
-    notices.push({ reason: 'ProtocolNotProxied', message });
-  }
-  const bare = ports.filter(({ nodePort }) => !nodePort).map(({ port }) => port);
-  if (allocateLoadBalancerNodePorts === false && bare.length > 0) {
-    const message = `Port ${bare.join(', ')} is not served: the proxies need a node port. Set its nodePort, or allocateLoadBalancerNodePorts to true.`;
-    notices.push({ reason: 'PortWithoutNodePort', message });
+    notices.push({ reason: 'PortNotServed', message });
   }
   if (loadBalancerIP && Object.keys(requestedAddress(service)).length === 0) {
     const message = `loadBalancerIP ${JSON.stringify(loadBalancerIP)} is ignored: it is not an address in one of the Service's IP families. Correct it.`;
-    notices.push({ reason: 'RequestedAddressIgnored', message });
+    notices.push({ reason: 'RequestedAddressUnavailable', message });
   }
   return notices;
 }

@@ -1,5 +1,5 @@
 import { pause } from '../../../lib/time.ts';
-import { Refusal } from '../../../events/errors.ts';
+import { KnownError } from '../../../events/errors.ts';
 import { EngineError, isNotFound } from '../engine/connection.ts';
 import { isRunning, type Container } from '../engine/containers.ts';
 import type { Engine } from '../engine/engine.ts';
@@ -99,8 +99,8 @@ export class Runner {
   }
 }
 
-function failed(name: string, program: ProgramName): Refusal {
-  return new Refusal({
+function failed(name: string, program: ProgramName): KnownError {
+  return new KnownError({
     reason: 'ProxyFailed',
     message: `${program} did not load its configuration. See why with "docker logs ${name}".`,
   });

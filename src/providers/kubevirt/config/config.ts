@@ -1,13 +1,13 @@
 import * as z from 'zod/mini';
 import { isDnsLabel, isLabelValue, isQualifiedName } from '../../../kube/names.ts';
 import type { StringMap } from '../../../kube/objects.ts';
-import { parseYaml } from '../../../lib/text-files.ts';
-import { messageOf, type Logger } from '../../../telemetry/log.ts';
-import { canonicalCidr } from '../../../lib/ip.ts';
-import { UsageError } from '../../../events/errors.ts';
-import { OUR_PREFIX } from '../../../plans/service-claim.ts';
 import { readSettings, type Block, type Read } from '../../../lib/config-schema.ts';
+import { messageOf, UsageError } from '../../../lib/errors.ts';
+import { canonicalCidr } from '../../../lib/ip.ts';
+import { parseYaml } from '../../../lib/text-files.ts';
+import { OUR_PREFIX } from '../../../plans/service-claim.ts';
 import { SOURCE_RANGES_ANNOTATION } from '../../../plans/source-ranges.ts';
+import type { Logger } from '../../../telemetry/log.ts';
 
 const where = (test: (text: string) => boolean) => z.string().check(z.trim(), z.refine(test));
 const none: string[] = [];
@@ -119,14 +119,14 @@ export const SCHEMA = {
           ),
           expected: 'a map of load balancer classes',
           default: empty,
-          help: 'Tenant `loadBalancerClass` to infra class, or to `""` for none. Services of any other class are ignored.',
+          help: 'TenantAccess `loadBalancerClass` to infra class, or to `""` for none. Services of any other class are ignored.',
         },
         annotations: {
           unknown: 'refuse',
           keys: {
             deny: {
               ...patterns,
-              help: 'Tenant annotations not to copy, beside those denied by default. `*` matches anything.',
+              help: 'TenantAccess annotations not to copy, beside those denied by default. `*` matches anything.',
             },
             allow: {
               ...patterns,

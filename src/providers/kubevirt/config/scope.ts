@@ -1,9 +1,9 @@
+import type { ClusterName } from '../../../cloud/tenant-source.ts';
 import type { StringMap } from '../../../kube/objects.ts';
-import type { ClusterName } from '../../../cloud/provider.ts';
 import { annotationPolicy, type AnnotationPolicy } from './annotation-policy.ts';
 import { ownershipLabel, type Config } from './config.ts';
 
-export const CLUSTER_LABEL = 'cluster.x-k8s.io/cluster-name';
+export const CLUSTER_NAME_LABEL = 'cluster.x-k8s.io/cluster-name';
 const ROLE_LABEL = 'cluster.x-k8s.io/role';
 
 /** One tenant's share of the infra cluster: the config, with what follows from it and the cluster's name. */
@@ -11,7 +11,7 @@ export interface Scope {
   config: Config;
   namespace: string;
   cluster: ClusterName;
-  /** On every mirror. It always holds `CLUSTER_LABEL`. */
+  /** On every mirror. It always holds `CLUSTER_NAME_LABEL`. */
   labels: StringMap;
   /** Picks the VMs that take traffic. */
   vmSelector: StringMap;
@@ -27,15 +27,15 @@ export function scopeOf(config: Config, namespace: string, cluster: ClusterName)
     config,
     namespace,
     cluster,
-    labels: { [CLUSTER_LABEL]: name, ...ownership, ...infraLabels },
-    vmSelector: custom ?? ownership ?? { [CLUSTER_LABEL]: name, [ROLE_LABEL]: 'worker' },
+    labels: { [CLUSTER_NAME_LABEL]: name, ...ownership, ...infraLabels },
+    vmSelector: custom ?? ownership ?? { [CLUSTER_NAME_LABEL]: name, [ROLE_LABEL]: 'worker' },
     annotationPolicy: annotationPolicy(loadBalancer.annotations),
   };
 }
 
 /** Whether a VM's or VMI's labels give it to another cluster. One with no such label may be anyone's. */
 export function isForeign(labels: StringMap = {}, { cluster, config: { infraID } }: Scope): boolean {
-  const named = labels[CLUSTER_LABEL];
+  const named = labels[CLUSTER_NAME_LABEL];
   if (cluster.given && named !== undefined && named !== cluster.name) return true;
   if (!infraID || labels[ownershipLabel(infraID)]) return false;
   return Object.keys(labels).some((key) => /^tenantcluster-.*-machine\.openshift\.io$/.test(key));

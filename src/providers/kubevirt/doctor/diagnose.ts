@@ -1,15 +1,16 @@
 import type { V1APIResourceList } from '@kubernetes/client-node';
+import { attempt, checkConnection, checkOptional, checkPermissions, type Need } from '../../../checks/api-server.ts';
+import type { DoctorInput, Finding } from '../../../cloud/diagnostics.ts';
 import { hasCode } from '../../../kube/api-error.ts';
 import type { KubeClient } from '../../../kube/client.ts';
 import { ENDPOINT_SLICES, EVENTS, NODES, SERVICES } from '../../../kube/resources.ts';
-import { attempt, checkConnection, checkOptional, checkPermissions, type Need } from '../../../checks/api-server.ts';
-import type { Finding, Situation } from '../../../cloud/provider.ts';
-import { checkMembership, checkReach } from './vms.ts';
+import { managesNodes } from '../../../plans/controllers.ts';
+import type { Scope } from '../config/scope.ts';
 import { Inventory } from '../infra/inventory.ts';
+import { VMIS, VMS } from '../infra/resources.ts';
 import type { Route } from '../mirrors/desired.ts';
 import { previewMirrors } from './preview.ts';
-import { VMIS, VMS } from '../infra/resources.ts';
-import type { Scope } from '../config/scope.ts';
+import { checkMembership, checkReach } from './vms.ts';
 
 interface Infra {
   client: KubeClient;
@@ -20,32 +21,29 @@ interface Infra {
 const READ = ['get', 'list', 'watch'];
 
 /** Checks the infra cluster, and changes nothing. A check whose premise has failed is left out. */
-export async function diagnose(given: Infra, tenant: KubeClient | undefined, situation: Situation): Promise<Finding[]> {
-  const { client, scope } = given;
+export async function diagnose(infra: Infra, input: DoctorInput): Promise<Finding[]> {
+  const { client, scope, inventory } = infra;
   const connection = await checkConnection(client, "the cloud config's kubeconfig");
   if (connection.result === 'failed') return [connection];
   const [crds, permissions] = await Promise.all([
     attempt('KubeVirt CRDs', () => checkCrds(client)),
-    attempt('infra permissions', () => checkRole(given, situation)),
+    attempt('infra permissions', () => checkRole(infra, input)),
   ]);
   const findings = [connection, ...crds, ...permissions];
   if (crds.some(({ result }) => result === 'failed')) return findings;
 
-  const done = new AbortController();
-  const inventory = given.inventory.started ? given.inventory : new Inventory(client, scope).start(done.signal);
-  const infra = { client, scope, inventory };
-  const { loadBalancers } = situation.enabled;
+  const loadBalancers = input.controllers.services;
+  if (!loadBalancers && !managesNodes(input.controllers)) return findings;
   const ofVms = await attempt('cluster name', async () => {
-    await Promise.all([inventory.instances.ready(), inventory.definitions.ready()]);
+    await Promise.all([inventory.vmis.ready(), inventory.vms.ready()]);
     const { selectorless, enableEPSController } = scope.config.loadBalancer;
     const routes = loadBalancers && !(selectorless && !enableEPSController);
     return [
       await checkMembership(infra, routes),
       ...(routes ? checkReach(inventory) : []),
-      ...(loadBalancers ? await attempt('mirrors', () => checkMirrors(infra, tenant, situation)) : []),
+      ...(loadBalancers ? await attempt('mirrors', () => checkMirrors(infra, input)) : []),
     ];
   });
-  done.abort();
   return [...findings, ...ofVms];
 }
 
@@ -73,14 +71,14 @@ async function checkCrds(client: KubeClient): Promise<Finding[]> {
   return [{ check, result: 'failed', detail, fix }];
 }
 
-async function checkRole({ client, scope }: Infra, { enabled }: Situation): Promise<Finding[]> {
+async function checkRole({ client, scope }: Infra, { controllers }: DoctorInput): Promise<Finding[]> {
   const { namespace } = scope;
   const { instancesV2, zones } = scope.config;
   const required: Need[] = [VMS, VMIS].map((resource) => ({ resource, namespace, verbs: READ }));
-  if (enabled.loadBalancers)
+  if (controllers.services)
     required.push({ resource: SERVICES, namespace, verbs: [...READ, 'create', 'patch', 'delete'] });
   const readsHosts =
-    enabled.machines && (instancesV2.zoneAndRegionEnabled ?? zones.enabled) && instancesV2.topology.from === 'host';
+    controllers.nodes && (instancesV2.zoneAndRegionEnabled ?? zones.enabled) && instancesV2.topology.from === 'host';
   const findings = await Promise.all([
     checkPermissions(client, required),
     checkOptional(client, readsHosts ? [{ resource: NODES, verbs: ['get'] }] : [], {
@@ -88,7 +86,7 @@ async function checkRole({ client, scope }: Infra, { enabled }: Situation): Prom
       loss: "The VMs' hosts cannot be read, so Nodes get no zone or region from them.",
       otherwise: 'set instancesV2.zoneAndRegionEnabled to false',
     }),
-    checkOptional(client, enabled.loadBalancers ? [{ resource: EVENTS, namespace, verbs: ['list', 'watch'] }] : [], {
+    checkOptional(client, controllers.services ? [{ resource: EVENTS, namespace, verbs: ['list', 'watch'] }] : [], {
       check: 'infra Events',
       loss: "A pending Service cannot show the infra's reason for giving it no address.",
     }),
@@ -96,9 +94,9 @@ async function checkRole({ client, scope }: Infra, { enabled }: Situation): Prom
   return findings.flat();
 }
 
-async function checkMirrors(infra: Infra, tenant: KubeClient | undefined, situation: Situation): Promise<Finding[]> {
+async function checkMirrors(infra: Infra, { tenant, served: listing }: DoctorInput): Promise<Finding[]> {
   const { selectorless, enableEPSController } = infra.scope.config.loadBalancer;
-  const hasLocal = situation.tenant?.services.some(({ spec }) => spec?.externalTrafficPolicy === 'Local') === true;
+  const hasLocal = listing?.services.some(({ spec }) => spec?.externalTrafficPolicy === 'Local') === true;
   const alwaysSlices = selectorless ? enableEPSController === true : infra.inventory.summary().needsSlices;
   const wantsSlices = alwaysSlices || (hasLocal && !selectorless);
   const slices = wantsSlices ? await checkSlices(infra, alwaysSlices) : [];
@@ -113,7 +111,7 @@ async function checkMirrors(infra: Infra, tenant: KubeClient | undefined, situat
     if (selectorless) return alwaysSlices ? 'slices' : 'external';
     return slices.length === 0 && (alwaysSlices || (isLocal && pods.length === 0)) ? 'slices' : 'selector';
   };
-  return [...slices, ...pods, ...(situation.tenant ? await previewMirrors(infra, situation.tenant, routeOf) : [])];
+  return [...slices, ...pods, ...(listing ? await previewMirrors(infra, listing, routeOf) : [])];
 }
 
 /** What keeps us from writing EndpointSlices. They are `essential` when no traffic flows without them. */

@@ -1,16 +1,16 @@
+import type { Finding } from '../../../cloud/diagnostics.ts';
+import { loadBalancerName } from '../../../cloud/load-balancers.ts';
+import { noticeOf } from '../../../events/errors.ts';
 import type { KubeClient } from '../../../kube/client.ts';
 import { selectorOf } from '../../../kube/labels.ts';
 import { keyOf, type Service } from '../../../kube/objects.ts';
 import { SERVICES } from '../../../kube/resources.ts';
-import { counted } from '../../../checks/api-server.ts';
-import { loadBalancerName } from '../../../cloud/load-balancers.ts';
-import { noticeOf } from '../../../events/errors.ts';
-import type { Finding } from '../../../cloud/provider.ts';
+import { counted } from '../../../lib/words.ts';
 import { OUR_PREFIX } from '../../../plans/service-claim.ts';
 import { addressesOf, ingressOf } from '../../../plans/service-status.ts';
-import { planMirror, type Edit } from '../mirrors/plan.ts';
-import { TENANT_LABEL, type MirrorInput, type Port, type Route } from '../mirrors/desired.ts';
 import type { Scope } from '../config/scope.ts';
+import { TENANT_ID_LABEL, type MirrorInput, type Port, type Route } from '../mirrors/desired.ts';
+import { planMirror, type Edit } from '../mirrors/plan.ts';
 
 /** What the controller would do to the mirrors that stand, by the plan that it would follow. */
 export async function previewMirrors(
@@ -41,7 +41,7 @@ export async function previewMirrors(
 }
 
 function isStamped({ metadata }: Service): boolean {
-  return metadata.labels?.[TENANT_LABEL] !== undefined;
+  return metadata.labels?.[TENANT_ID_LABEL] !== undefined;
 }
 
 function lostMirrors(items: string[], { namespace }: Scope): Finding[] {

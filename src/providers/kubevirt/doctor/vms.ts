@@ -1,11 +1,11 @@
+import type { Finding } from '../../../cloud/diagnostics.ts';
 import type { KubeClient } from '../../../kube/client.ts';
 import { selectorOf } from '../../../kube/labels.ts';
 import type { StringMap } from '../../../kube/objects.ts';
-import { counted } from '../../../checks/api-server.ts';
-import type { Finding } from '../../../cloud/provider.ts';
+import { counted } from '../../../lib/words.ts';
+import { CLUSTER_NAME_LABEL, type Scope } from '../config/scope.ts';
 import type { Inventory } from '../infra/inventory.ts';
 import { VMIS, VMS } from '../infra/resources.ts';
-import { CLUSTER_LABEL, type Scope } from '../config/scope.ts';
 
 const LABEL_FIX =
   "Put those labels in the worker VMs' spec.template.metadata.labels and restart them, or name their VMIs' labels in loadBalancer.vmSelector.";
@@ -17,7 +17,7 @@ export async function checkMembership(
 ): Promise<Finding> {
   const check = 'cluster name';
   const { namespace, vmSelector } = scope;
-  const machines = [...inventory.definitions.values(), ...inventory.instances.values()];
+  const machines = [...inventory.vms.values(), ...inventory.vmis.values()];
   if (machines.length === 0) {
     const fix = "Set namespace in the cloud config to the one that holds this cluster's VMs.";
     return { check, result: 'failed', detail: `There is no VM in the namespace ${namespace}.`, fix };
@@ -33,7 +33,7 @@ export async function checkMembership(
     return { check, result: 'failed', detail: `The namespace ${namespace} has VMs ${test}, but no such VMI.`, fix };
   }
   const items = await namesInUse(client, namespace);
-  const found = items.length > 0 ? 'Its VMs are labelled:' : `None has the label ${CLUSTER_LABEL}.`;
+  const found = items.length > 0 ? 'Its VMs are labelled:' : `None has the label ${CLUSTER_NAME_LABEL}.`;
   return {
     check,
     result: 'failed',
@@ -46,9 +46,9 @@ export async function checkMembership(
 function fixFor({ config: { infraID, loadBalancer }, labels }: Scope, found: string[]): string {
   if (Object.keys(loadBalancer.vmSelector).length > 0)
     return "Correct loadBalancer.vmSelector and --cluster-name to match the VMs' labels.";
-  const isNamed = found.some((item) => item.startsWith(`${CLUSTER_LABEL}=${labels[CLUSTER_LABEL]} `));
+  const isNamed = found.some((item) => item.startsWith(`${CLUSTER_NAME_LABEL}=${labels[CLUSTER_NAME_LABEL]} `));
   if (found.length === 0 || (isNamed && !infraID)) return LABEL_FIX;
-  const byInfraID = infraID !== undefined || found.every((item) => !item.startsWith(CLUSTER_LABEL));
+  const byInfraID = infraID !== undefined || found.every((item) => !item.startsWith(CLUSTER_NAME_LABEL));
   return byInfraID
     ? "Set infraID in the cloud config to the ID in this cluster's label, tenantcluster-ID-machine.openshift.io."
     : "Set --cluster-name to this cluster's value.";
@@ -65,7 +65,7 @@ async function namesInUse(client: KubeClient, namespace: string): Promise<string
   const counts = new Map<string, number>();
   for (const [key, value] of [...labelsByName.values()].flatMap((labels) => Object.entries(labels))) {
     const label = `${key}=${value}`;
-    if (key === CLUSTER_LABEL || key.startsWith('tenantcluster-')) counts.set(label, (counts.get(label) ?? 0) + 1);
+    if (key === CLUSTER_NAME_LABEL || key.startsWith('tenantcluster-')) counts.set(label, (counts.get(label) ?? 0) + 1);
   }
   return [...counts].sort(([, a], [, b]) => b - a).map(([label, count]) => `${label} (${counted(count, 'VM')})`);
 }

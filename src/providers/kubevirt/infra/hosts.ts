@@ -1,8 +1,9 @@
+import type { Notice } from '../../../events/notice.ts';
 import { hasCode } from '../../../kube/api-error.ts';
 import type { KubeClient } from '../../../kube/client.ts';
 import { NODES } from '../../../kube/resources.ts';
+import { ExpiringCache } from '../../../lib/expiring-cache.ts';
 import { MACHINE_LABELS } from '../../../plans/node.ts';
-import type { Notice } from '../../../events/errors.ts';
 
 export interface Topology {
   zone?: string;
@@ -23,25 +24,19 @@ const UNREADABLE: Notice = {
 /** The zones of infra Nodes. We may only `get` them, so each is read when first needed and again when it has aged. */
 export class Hosts {
   readonly #client: KubeClient;
-  readonly #known = new Map<string, { topology: Promise<Topology>; answered: boolean; until: number }>();
+  // No admission should wait for a host that has been read before, so an expired answer is served while it is refreshed.
+  readonly #topologies = new ExpiringCache<Topology>({
+    valueMs: () => FRESH_MS,
+    failureMs: RETRY_MS,
+    serveStale: true,
+  });
 
   constructor(client: KubeClient) {
     this.#client = client;
   }
 
-  /** An aged answer is still given at once, so that no admission waits for a refresh. */
   topologyOf(host: string): Promise<Topology> {
-    const known = this.#known.get(host);
-    if (known && performance.now() < known.until) return known.topology;
-    const reading = this.#read(host);
-    const entry = known?.answered ? known : { topology: reading, answered: false, until: 0 };
-    entry.until = Infinity;
-    this.#known.set(host, entry);
-    reading.then(
-      () => Object.assign(entry, { topology: reading, answered: true, until: performance.now() + FRESH_MS }),
-      () => (entry.until = performance.now() + RETRY_MS),
-    );
-    return entry.topology;
+    return this.#topologies.get(host, () => this.#read(host));
   }
 
   async #read(host: string): Promise<Topology> {

@@ -8,7 +8,7 @@ import type { Vmi } from './resources.ts';
 import { isForeign, type Scope } from '../config/scope.ts';
 
 /** What we keep of a VirtualMachine. */
-export interface Definition {
+export interface VmRecord {
   metadata: { name: string; uid: string; resourceVersion: string };
   foreign: boolean;
   /** Whether its own labels match the VM selector. */
@@ -16,7 +16,7 @@ export interface Definition {
 }
 
 /** What we keep of a VirtualMachineInstance. */
-export interface Instance extends Definition {
+export interface VmiRecord extends VmRecord {
   hostname: string;
   halted: boolean;
   /** Whether it can take traffic now. */
@@ -36,20 +36,17 @@ export interface Instance extends Definition {
 /** `Unknown` is not among them: the host is out of touch, and the guest may well be running. */
 const HALTED_PHASES = ['Pending', 'Scheduling', 'Scheduled', 'Succeeded', 'Failed'];
 
-export function isInstance(machine: Definition | undefined): machine is Instance {
+export function isVmiRecord(machine: VmRecord | undefined): machine is VmiRecord {
   return machine !== undefined && 'hostname' in machine;
 }
 
-export function definitionOf(
-  { metadata: { name, uid, resourceVersion, labels } }: KubeObject,
-  scope: Scope,
-): Definition {
+export function vmRecordOf({ metadata: { name, uid, resourceVersion, labels } }: KubeObject, scope: Scope): VmRecord {
   const foreign = isForeign(labels, scope);
   return { metadata: { name, uid, resourceVersion }, foreign, selected: !foreign && hasAll(labels, scope.vmSelector) };
 }
 
-export function instanceOf(vmi: Vmi, scope: Scope): Instance {
-  const { metadata, foreign, selected } = definitionOf(vmi, scope);
+export function vmiRecordOf(vmi: Vmi, scope: Scope): VmiRecord {
+  const { metadata, foreign, selected } = vmRecordOf(vmi, scope);
   const { labels = {}, annotations = {} } = vmi.metadata;
   const { phase = '', nodeName, conditions = [], migrationState } = vmi.status ?? {};
   const reported = reportedAddresses(vmi);

@@ -1,15 +1,28 @@
+import type { Machine, Machines } from '../../../cloud/machines.ts';
 import type { KubeClient } from '../../../kube/client.ts';
 import { firstDnsLabel } from '../../../kube/names.ts';
 import type { Node } from '../../../kube/objects.ts';
-import { CLUSTER_NAMESPACE_ANNOTATION, type Machine, type Machines } from '../../../cloud/machines.ts';
-import { Hosts, type Topology } from '../infra/hosts.ts';
-import { definitionOf, instanceOf, isInstance, type Definition, type Instance } from '../infra/vmi.ts';
-import type { Inventory } from '../infra/inventory.ts';
-import { machineNameIn, matchByName, namedMachine, nodeTerms, ownOrRefused, providerIDOf } from './matching.ts';
-import { VMIS, VMS } from '../infra/resources.ts';
 import type { Scope } from '../config/scope.ts';
+import { Hosts, type Topology } from '../infra/hosts.ts';
+import type { Inventory } from '../infra/inventory.ts';
+import { VMIS, VMS } from '../infra/resources.ts';
+import { vmRecordOf, vmiRecordOf, isVmiRecord, type VmRecord, type VmiRecord } from '../infra/vmi.ts';
+import {
+  INSTANCE_ID_LABEL,
+  vmiIndexKeys,
+  machineNameIn,
+  matchByName,
+  namedMachine,
+  nodeIndexKeys,
+  ownOrRefused,
+  providerIDOf,
+} from './matching.ts';
+
+/** The Node annotation in which the KubeVirt CSI driver looks for the namespace of a Node's VM. */
+export const CLUSTER_NAMESPACE_ANNOTATION = 'cluster.x-k8s.io/cluster-namespace';
 
 export class KubeVirtMachines implements Machines {
+  readonly nodeMetadata = { labels: [INSTANCE_ID_LABEL], annotations: [CLUSTER_NAMESPACE_ANNOTATION] };
   readonly #client: KubeClient;
   readonly #scope: Scope;
   readonly #inventory: Inventory;
@@ -22,47 +35,51 @@ export class KubeVirtMachines implements Machines {
     this.#hosts = new Hosts(client);
   }
 
-  start(signal: AbortSignal): void {
-    // A VM is scheduled well before its kubelet joins, so its host is known by then.
-    this.#inventory.instances.subscribe((_, instance, before) => {
+  /** Reads the host of each VMI as soon as it is scheduled, so that the zone is known by the time its kubelet joins. */
+  prefetchHosts(signal: AbortSignal): void {
+    this.#inventory.vmis.subscribe((_, instance, before) => {
       if (instance && !instance.foreign && instance.host !== before?.host) this.#topologyOf(instance).catch(() => {});
     }, signal);
-    this.#inventory.start(signal);
   }
 
   owns(providerID: string): boolean {
     return machineNameIn(providerID, this.#scope.namespace) !== undefined;
   }
 
-  termsOf(node: Node): string[] {
-    return nodeTerms(node, this.#scope.namespace);
+  indexKeysOf(node: Node): string[] {
+    return nodeIndexKeys(node, this.#scope.namespace);
   }
 
-  subscribe(changed: (terms: string[]) => void, signal: AbortSignal): void {
+  async indexKeys(): Promise<Set<string>> {
+    const { vmis, vms } = this.#inventory;
+    await Promise.all([vmis.ready(), vms.ready()]);
+    return new Set([...vms.keys(), ...[...vmis.values()].flatMap(vmiIndexKeys)]);
+  }
+
+  subscribe(changed: (indexKeys: string[]) => void, signal: AbortSignal): void {
     this.#inventory.subscribe(changed, signal);
   }
 
-  source(): string {
+  server(): string {
     return this.#client.kubeconfig.server;
   }
 
   async find(node: Node): Promise<Machine | undefined> {
-    const { instances, definitions } = this.#inventory;
+    const { vmis, vms } = this.#inventory;
     const name = namedMachine(node, this.#scope.namespace);
     // A Node that we know already can wait for the first listing, which saves a read for each at a start.
-    if (node.spec?.providerID && node.metadata.resourceVersion) await instances.ready().catch(() => {});
-    let found: Definition | undefined;
+    if (node.spec?.providerID && node.metadata.resourceVersion) await vmis.ready().catch(() => {});
+    let found: VmRecord | undefined;
     if (name === undefined) found = await this.#match(node.metadata.name);
-    else if (!node.spec?.providerID) found = instances.get(name) ?? (await this.#readInstance(name));
-    else
-      found = instances.get(name) ?? (instances.synced ? definitions.get(name) : undefined) ?? (await this.#read(name));
+    else if (!node.spec?.providerID) found = vmis.get(name) ?? (await this.#readVmi(name));
+    else found = vmis.get(name) ?? (vmis.synced ? vms.get(name) : undefined) ?? (await this.#read(name));
     const machine = ownOrRefused(found);
     if (machine && this.#scope.config.infraID) {
       // OpenShift's machine controller says whose a machine is on its VM alone.
-      await definitions.ready();
-      ownOrRefused(definitions.get(machine.metadata.name));
+      await vms.ready();
+      ownOrRefused(vms.get(machine.metadata.name));
     }
-    return machine && this.#describe(machine, isInstance(machine) ? await this.#topologyOf(machine) : {});
+    return machine && this.#describe(machine, isVmiRecord(machine) ? await this.#topologyOf(machine) : {});
   }
 
   async confirm(node: Node): Promise<Machine | undefined> {
@@ -72,36 +89,36 @@ export class KubeVirtMachines implements Machines {
     return machine && this.#describe(machine, {});
   }
 
-  async #match(nodeName: string): Promise<Instance | undefined> {
-    const { instances } = this.#inventory;
-    const cached = (term: string): Instance[] => this.#inventory.answeringTo(term);
-    const remembered = instances.synced ? matchByName(nodeName, cached) : undefined;
+  async #match(nodeName: string): Promise<VmiRecord | undefined> {
+    const { vmis } = this.#inventory;
+    const cached = (indexKey: string): VmiRecord[] => this.#inventory.answeringTo(indexKey);
+    const remembered = vmis.synced ? matchByName(nodeName, cached) : undefined;
     if (remembered) return remembered;
-    const exact = await this.#readInstance(nodeName);
+    const exact = await this.#readVmi(nodeName);
     if (exact && !exact.foreign) return exact;
     // Only the whole inventory can show that a looser match is the only one.
-    await instances.ready();
+    await vmis.ready();
     const short = firstDnsLabel(nodeName);
-    const read = [exact, short === nodeName ? undefined : await this.#readInstance(short)];
-    return matchByName(nodeName, (term) => [
-      ...read.flatMap((one) => (one?.metadata.name === term && !instances.get(term) ? one : [])),
-      ...cached(term),
+    const read = [exact, short === nodeName ? undefined : await this.#readVmi(short)];
+    return matchByName(nodeName, (indexKey) => [
+      ...read.flatMap((one) => (one?.metadata.name === indexKey && !vmis.get(indexKey) ? one : [])),
+      ...cached(indexKey),
     ]);
   }
 
   /** A stopped or restarting VM has no VMI, and a VMI need not have a VM. */
-  async #read(name: string): Promise<Definition | undefined> {
-    const instance = await this.#readInstance(name);
+  async #read(name: string): Promise<VmRecord | undefined> {
+    const instance = await this.#readVmi(name);
     const vm = instance ? undefined : await this.#client.api(VMS, this.#scope.namespace).find(name);
-    return instance ?? (vm && definitionOf(vm, this.#scope));
+    return instance ?? (vm && vmRecordOf(vm, this.#scope));
   }
 
-  async #readInstance(name: string): Promise<Instance | undefined> {
+  async #readVmi(name: string): Promise<VmiRecord | undefined> {
     const vmi = await this.#client.api(VMIS, this.#scope.namespace).find(name);
-    return vmi && instanceOf(vmi, this.#scope);
+    return vmi && vmiRecordOf(vmi, this.#scope);
   }
 
-  async #topologyOf(instance: Instance): Promise<Topology> {
+  async #topologyOf(instance: VmiRecord): Promise<Topology> {
     const { instancesV2, zones } = this.#scope.config;
     if (!(instancesV2.zoneAndRegionEnabled ?? zones.enabled)) return {};
     const { from, zone, region } = instancesV2.topology;
@@ -110,9 +127,9 @@ export class KubeVirtMachines implements Machines {
     return { zone: source.zone ?? zone, region: source.region ?? region, notices: source.notices };
   }
 
-  #describe(machine: Definition, topology: Topology): Machine {
+  #describe(machine: VmRecord, topology: Topology): Machine {
     const { name } = machine.metadata;
-    const instance = isInstance(machine) ? machine : undefined;
+    const instance = isVmiRecord(machine) ? machine : undefined;
     return {
       providerID: providerIDOf(name),
       name,

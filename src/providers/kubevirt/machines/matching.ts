@@ -1,8 +1,10 @@
+import { KnownError, TerminalError } from '../../../events/errors.ts';
 import { firstDnsLabel, isDnsSubdomain } from '../../../kube/names.ts';
 import type { Node } from '../../../kube/objects.ts';
-import { INSTANCE_ID_LABEL } from '../../../cloud/machines.ts';
-import { Refusal } from '../../../events/errors.ts';
-import type { Definition, Instance } from '../infra/vmi.ts';
+import type { VmRecord, VmiRecord } from '../infra/vmi.ts';
+
+/** A Node label that names the Node's VMI outright. */
+export const INSTANCE_ID_LABEL = 'node.kubernetes.io/instance-id';
 
 const SCHEME = 'kubevirt://';
 
@@ -24,17 +26,17 @@ export function namedMachine({ metadata, spec }: Node, namespace: string): strin
     : metadata.labels?.[INSTANCE_ID_LABEL] || undefined;
 }
 
-export function nodeTerms(node: Node, namespace: string): string[] {
+export function nodeIndexKeys(node: Node, namespace: string): string[] {
   const named = namedMachine(node, namespace);
   return named ? [named] : [node.metadata.name, firstDnsLabel(node.metadata.name)];
 }
 
-export function instanceTerms({ metadata: { name }, hostname }: Instance): string[] {
+export function vmiIndexKeys({ metadata: { name }, hostname }: VmiRecord): string[] {
   return name === hostname ? [name] : [name, hostname];
 }
 
 /** The VMI for a Node's name: the one of that name, else of that guest hostname, else either as its first DNS label. */
-export function matchByName(nodeName: string, lookup: (term: string) => Instance[]): Instance | undefined {
+export function matchByName(nodeName: string, lookup: (indexKey: string) => VmiRecord[]): VmiRecord | undefined {
   const whole = lookup(nodeName);
   const tiers = [whole.filter(({ metadata }) => metadata.name === nodeName), whole, lookup(firstDnsLabel(nodeName))];
   for (const tier of tiers) {
@@ -42,7 +44,7 @@ export function matchByName(nodeName: string, lookup: (term: string) => Instance
     if (ours.length === 1) return ours[0];
     if (ours.length === 0) continue;
     const names = ours.map(({ metadata }) => metadata.name).sort();
-    throw new Refusal({
+    throw new TerminalError({
       reason: 'AmbiguousMachine',
       message: `The VMIs ${names.join(', ')} all answer to ${nodeName}. Name one in the Node label ${INSTANCE_ID_LABEL}.`,
     });
@@ -50,9 +52,9 @@ export function matchByName(nodeName: string, lookup: (term: string) => Instance
   return ownOrRefused(tiers.flat()[0]);
 }
 
-export function ownOrRefused<T extends Definition>(machine: T | undefined): T | undefined {
+export function ownOrRefused<T extends VmRecord>(machine: T | undefined): T | undefined {
   if (!machine?.foreign) return machine;
-  throw new Refusal({
+  throw new KnownError({
     reason: 'ForeignMachine',
     message: `The machine ${machine.metadata.name} is labelled for another cluster. Check --cluster-name against its labels.`,
   });

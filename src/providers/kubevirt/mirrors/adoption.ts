@@ -1,9 +1,9 @@
 import * as z from 'zod/mini';
 import type { Service } from '../../../kube/objects.ts';
-import { fingerprint } from '../../../safety/write-guard.ts';
-import { MANAGED_ANNOTATION, TENANT_LABEL } from './desired.ts';
+import { digestOf } from '../../../lib/digest.ts';
+import { MANAGED_ANNOTATION, TENANT_ID_LABEL } from './desired.ts';
 
-/** JSON: for each field that differed at adoption, a fingerprint of what that field was then asked to be. */
+/** JSON: for each field that differed at adoption, a digestOf of what that field was then asked to be. */
 export const BASELINE_ANNOTATION = 'underkube.io/baseline';
 
 const Holds = z.record(z.string(), z.string());
@@ -28,14 +28,14 @@ export class Baseline {
 
   constructor(mirror: Service) {
     const { labels, annotations } = mirror.metadata;
-    this.adopting = labels?.[TENANT_LABEL] === undefined && annotations?.[MANAGED_ANNOTATION] === undefined;
+    this.adopting = labels?.[TENANT_ID_LABEL] === undefined && annotations?.[MANAGED_ANNOTATION] === undefined;
     this.#before = new Map(Object.entries(readRecord(mirror, BASELINE_ANNOTATION, Holds) ?? {}));
   }
 
   /** Whether a field that differs is to be left so. `asked` is what its wanted value derives from. */
   holds(field: string, asked: unknown): boolean {
     if (!this.adopting && !this.#before.has(field)) return false;
-    const digest = fingerprint(asked);
+    const digest = digestOf(asked);
     if (!this.adopting && this.#before.get(field) !== digest) return false;
     this.#after.set(field, digest);
     return true;
@@ -43,7 +43,7 @@ export class Baseline {
 
   /** Whether the field was held when the mirror was last written, and asked to be `asked` if that is given. */
   held(field: string, ...asked: [unknown?]): boolean {
-    return asked.length > 0 ? this.#before.get(field) === fingerprint(asked[0]) : this.#before.has(field);
+    return asked.length > 0 ? this.#before.get(field) === digestOf(asked[0]) : this.#before.has(field);
   }
 
   /** The annotation's new value, once every field has been through `holds`. */

@@ -1,15 +1,16 @@
+import { loadBalancerName } from '../../../cloud/load-balancers.ts';
+import type { Notice } from '../../../events/notice.ts';
 import type { Draft, Service, StringMap } from '../../../kube/objects.ts';
 import { canonicalIp, familyOf, isWithin } from '../../../lib/ip.ts';
-import { loadBalancerName } from '../../../cloud/load-balancers.ts';
-import type { Notice } from '../../../events/errors.ts';
-import { sourceRangesOf } from '../../../plans/source-ranges.ts';
+import { listed } from '../../../lib/words.ts';
+import { NO_CLIENT, sourceRangesOf } from '../../../plans/source-ranges.ts';
 import type { Scope } from '../config/scope.ts';
 
 // A mirror is the infra Service that serves a tenant's Service. This file says what it should be.
 
 export const SERVICE_NAME_LABEL = 'cluster.x-k8s.io/tenant-service-name';
 export const SERVICE_NAMESPACE_LABEL = 'cluster.x-k8s.io/tenant-service-namespace';
-export const TENANT_LABEL = 'underkube.io/tenant-id';
+export const TENANT_ID_LABEL = 'underkube.io/tenant-id';
 /** JSON: which labels and annotations we set, and whether `loadBalancerIP`, so that we can remove ours and leave the infra's. */
 export const MANAGED_ANNOTATION = 'underkube.io/managed';
 
@@ -25,9 +26,6 @@ export interface MirrorInput {
   tenantID: string;
   route: Route;
 }
-
-/** kube-proxy leaves a family open when no range is of that family. These ranges admit no one. */
-const NOBODY: StringMap = { IPv4: '0.0.0.0/32', IPv6: '::/128' };
 
 export function newMirror(input: MirrorInput): Draft<Service> {
   const { service, scope, route } = input;
@@ -76,7 +74,7 @@ export function wantedLabels({ service: { metadata }, scope, tenantID }: Omit<Mi
     [SERVICE_NAME_LABEL]: metadata.name,
     [SERVICE_NAMESPACE_LABEL]: metadata.namespace ?? '',
     ...scope.labels,
-    [TENANT_LABEL]: tenantID,
+    [TENANT_ID_LABEL]: tenantID,
   };
 }
 
@@ -109,18 +107,19 @@ export function wantedFamilies({ spec }: Service): { ipFamilyPolicy: string; ipF
 }
 
 export function wantedSourceRanges(service: Service, families: string[]): string[] {
-  const ranges = sourceRangesOf(service);
+  const { ranges } = sourceRangesOf(service);
   if (ranges.length === 0) return [];
-  const unnamed = [...new Set(families)].filter((family) => !ranges.some((range) => familyOf(range) === family));
-  return [...ranges, ...unnamed.sort().flatMap((family) => NOBODY[family] ?? [])];
+  // kube-proxy leaves a family open when no range is of that family, so such a family gets a range that admits no one.
+  const unnamed = (['IPv4', 'IPv6'] as const).filter(
+    (family) => families.includes(family) && !ranges.some((range) => familyOf(range) === family),
+  );
+  return [...ranges, ...unnamed.map((family) => NO_CLIENT[family])];
 }
 
 /** What will not reach the mirror. It holds under admission too, where a Service has no node ports yet. */
-export function reviewService(service: Service, scope: Scope): Notice[] {
+export function reviewMirror(service: Service, scope: Scope): Notice[] {
   const { spec = {}, metadata } = service;
   const notices: Notice[] = [];
-  const unserved = spec.allocateLoadBalancerNodePorts === false ? spec.ports?.filter(({ nodePort }) => !nodePort) : [];
-  if (unserved?.length) notices.push(noNodePorts(unserved));
 
   const { infraAnnotations } = scope.config;
   const annotations = Object.entries(metadata.annotations ?? {});
@@ -147,19 +146,4 @@ export function reviewService(service: Service, scope: Scope): Notice[] {
     notices.push({ reason: 'ExternalIPsDropped', message });
   }
   return notices;
-}
-
-export function noNodePorts(ports: Port[]): Notice {
-  return {
-    reason: 'NoNodePorts',
-    message:
-      `Traffic reaches the VMs on node ports, and port ${listed(ports.map(({ port }) => String(port)))} has none. ` +
-      'Remove allocateLoadBalancerNodePorts: false, or set nodePort.',
-  };
-}
-
-/** Short enough for a warning, however many there are. */
-export function listed(items: string[]): string {
-  const shown = items.toSorted().slice(0, 10).join(', ');
-  return items.length > 10 ? `${shown} and ${items.length - 10} more` : shown;
 }

@@ -1,22 +1,22 @@
-import { hasCode } from '../../../kube/api-error.ts';
-import type { KubeClient } from '../../../kube/client.ts';
-import type { Service } from '../../../kube/objects.ts';
-import { ENDPOINT_SLICES, SERVICES } from '../../../kube/resources.ts';
 import {
   isLoadBalancerName,
   type LoadBalancers,
   type Provisioned,
   type Provisioner,
-  type Tenant,
+  type TenantAccess,
 } from '../../../cloud/load-balancers.ts';
-import type { Notice } from '../../../events/errors.ts';
+import type { Notice } from '../../../events/notice.ts';
+import { hasCode } from '../../../kube/api-error.ts';
+import type { KubeClient } from '../../../kube/client.ts';
+import type { Service } from '../../../kube/objects.ts';
+import { ENDPOINT_SLICES, SERVICES } from '../../../kube/resources.ts';
 import { addressesOf, ingressOf } from '../../../plans/service-status.ts';
-import { Inventory } from '../infra/inventory.ts';
-import { mirrorSelector } from './store.ts';
-import { reviewService, SERVICE_NAME_LABEL, SERVICE_NAMESPACE_LABEL, TENANT_LABEL } from './desired.ts';
-import { MirrorProvisioner } from './provisioner.ts';
 import type { Scope } from '../config/scope.ts';
+import { Inventory } from '../infra/inventory.ts';
 import { readyEndpoints, SLICE_SERVICE_LABEL } from '../routes/slice-plan.ts';
+import { reviewMirror, SERVICE_NAME_LABEL, SERVICE_NAMESPACE_LABEL, TENANT_ID_LABEL } from './desired.ts';
+import { MirrorProvisioner } from './provisioner.ts';
+import { mirrorSelector } from './store.ts';
 
 export class KubeVirtLoadBalancers implements LoadBalancers {
   readonly pollMs: number;
@@ -38,15 +38,17 @@ export class KubeVirtLoadBalancers implements LoadBalancers {
   }
 
   review(service: Service): Notice[] {
-    return reviewService(service, this.#scope);
+    return reviewMirror(service, this.#scope);
   }
 
-  start(tenant: Tenant, signal: AbortSignal): Provisioner {
-    // With Nodes turned off nothing has started the shared inventory, so the term gets one of its own.
-    const inventory = this.#inventory.started
-      ? this.#inventory
-      : new Inventory(this.#client, this.#scope).start(signal);
-    return new MirrorProvisioner(this.#client.throttled(tenant.checkTerm), this.#scope, tenant, inventory, signal);
+  start(tenant: TenantAccess, signal: AbortSignal): Provisioner {
+    return new MirrorProvisioner(
+      this.#client.fenced(tenant.assertLeading),
+      this.#scope,
+      tenant,
+      this.#inventory,
+      signal,
+    );
   }
 
   async list({ countBackends = false } = {}): Promise<Provisioned[]> {
@@ -64,10 +66,10 @@ export class KubeVirtLoadBalancers implements LoadBalancers {
           name,
           description: `Service ${namespace}/${name}`,
           service,
-          tenant: labels[TENANT_LABEL],
+          tenant: labels[TENANT_ID_LABEL],
           addresses: addressesOf(ingressOf(mirror)),
           readyBackends: backends && (backends.get(name) ?? 0),
-          remove: api.remove.bind(api, { name, uid, deletionTimestamp }),
+          remove: api.delete.bind(api, { name, uid, deletionTimestamp }),
         });
       }
     }

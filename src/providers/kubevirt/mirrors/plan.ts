@@ -1,13 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
+import type { Notice } from '../../../events/notice.ts';
 import type { MergePatch } from '../../../kube/api.ts';
 import { selectorOf } from '../../../kube/labels.ts';
 import type { Service, StringMap } from '../../../kube/objects.ts';
-import type { Notice } from '../../../events/errors.ts';
+import { listed } from '../../../lib/words.ts';
 import { SOURCE_RANGES_ANNOTATION, sourceRangesOf } from '../../../plans/source-ranges.ts';
 import { Baseline } from './adoption.ts';
-import { difference, ownsLoadBalancerIP, planMetadata } from './metadata.ts';
 import {
-  listed,
   wantedClass,
   wantedExternalIPs,
   wantedFamilies,
@@ -17,6 +16,7 @@ import {
   type Port,
   type Spec,
 } from './desired.ts';
+import { difference, ownsLoadBalancerIP, planMetadata } from './metadata.ts';
 
 /**
  * Removing a selector leaves the old Endpoints behind, Kubernetes keeps routing to them, and we may not delete them.
@@ -199,7 +199,7 @@ function adoptedDifferences(fields: string[]): Notice {
 function adoptionEvents({ service }: MirrorInput, extraAnnotations: string[], rangesApplied: boolean): Notice[] {
   const events: Notice[] = [];
   if (rangesApplied) {
-    const message = `The adopted load balancer now admits only ${listed(sourceRangesOf(service))}, as the Service asks.`;
+    const message = `The adopted load balancer now admits only ${listed(sourceRangesOf(service).ranges)}, as the Service asks.`;
     events.push({ reason: 'SourceRangesApplied', message });
   }
   if (extraAnnotations.length > 0) {

@@ -1,19 +1,21 @@
+import { loadBalancerName, type Outcome, type Provisioner, type TenantAccess } from '../../../cloud/load-balancers.ts';
+import { KnownError, TerminalError } from '../../../events/errors.ts';
+import type { Notice } from '../../../events/notice.ts';
 import type { Api } from '../../../kube/api.ts';
 import type { KubeClient } from '../../../kube/client.ts';
 import type { Event, Service } from '../../../kube/objects.ts';
 import { OptionalCache } from '../../../kube/optional-cache.ts';
 import { EVENTS, SERVICES } from '../../../kube/resources.ts';
 import type { Versioned } from '../../../kube/watch-cache.ts';
-import { loadBalancerName, type Outcome, type Provisioner, type Tenant } from '../../../cloud/load-balancers.ts';
-import { Refusal, type Notice } from '../../../events/errors.ts';
+import { whyNoLoadBalancer } from '../../../plans/service-review.ts';
 import { ingressOf } from '../../../plans/service-status.ts';
+import { wrongScope } from '../../../safety/scope-check.ts';
+import { CLUSTER_NAME_LABEL, type Scope } from '../config/scope.ts';
 import type { Inventory } from '../infra/inventory.ts';
+import { Routing } from '../routes/routing.ts';
+import { newMirror, TENANT_ID_LABEL, type MirrorInput } from './desired.ts';
 import { planMirror } from './plan.ts';
 import { MirrorStore } from './store.ts';
-import { newMirror, noNodePorts, TENANT_LABEL, wantedPorts, type MirrorInput } from './desired.ts';
-import { Routing } from '../routes/routing.ts';
-import { ScopeCheck } from './scope-check.ts';
-import { CLUSTER_LABEL, type Scope } from '../config/scope.ts';
 
 /** A Warning that the infra's allocator put on a mirror. */
 interface InfraWarning extends Versioned {
@@ -26,22 +28,24 @@ interface InfraWarning extends Versioned {
 /** Serves each tenant Service by a mirror: an infra Service that sends traffic to the VMs' node ports. */
 export class MirrorProvisioner implements Provisioner {
   readonly #scope: Scope;
-  readonly #tenant: Tenant;
+  readonly #tenant: TenantAccess;
   readonly #api: Api<Service>;
   readonly #mirrors: MirrorStore;
   readonly #routing: Routing;
   readonly #warnings: OptionalCache<Event, InfraWarning>;
-  readonly #scopeCheck: ScopeCheck;
+  readonly #client: KubeClient;
+  /** The server on which each Service's mirror was seen. That it is gone from there can be believed without more evidence. */
+  readonly #seenOn = new Map<string, string>();
 
-  constructor(client: KubeClient, scope: Scope, tenant: Tenant, inventory: Inventory, signal: AbortSignal) {
+  constructor(client: KubeClient, scope: Scope, tenant: TenantAccess, inventory: Inventory, signal: AbortSignal) {
     const { namespace } = scope;
     this.#scope = scope;
     this.#tenant = tenant;
-    this.#scopeCheck = new ScopeCheck(client, namespace, tenant, inventory);
+    this.#client = client;
     this.#api = client.api(SERVICES, namespace);
     this.#mirrors = new MirrorStore(client, scope);
     this.#mirrors.cache.start(signal).subscribe((name, mirror) => {
-      if (!mirror && !tenant.services.has(name)) this.#scopeCheck.forget(name);
+      if (!mirror && !tenant.services.has(name)) this.#seenOn.delete(name);
       // One that has no Service may be an orphan, unless it is on its way out already.
       if (tenant.services.has(name) || (mirror && !mirror.metadata.deletionTimestamp)) tenant.changed(name);
     }, signal);
@@ -69,12 +73,12 @@ export class MirrorProvisioner implements Provisioner {
     const input: MirrorInput = { service, scope: this.#scope, tenantID: this.#tenant.identity(), route: choice.route };
     const mirror =
       (live ? await this.#mirrors.read(name) : this.#mirrors.cache.get(name)) ?? (await this.#create(input));
-    if ('reason' in mirror) return { ingress: [], notices: [mirror], incomplete: true };
+    if (mirror instanceof KnownError) return { ingress: [], notices: [], errors: [mirror] };
     if (this.#isAnothers(mirror)) {
       const message = `The infra Service ${name} belongs to another cluster. Recreate this Service to give it another name.`;
-      throw new Refusal({ reason: 'MirrorConflict', message });
+      throw new TerminalError({ reason: 'MirrorConflict', message });
     }
-    this.#scopeCheck.saw(name);
+    this.#noteSeen(name);
     // It is made again once it is gone.
     if (mirror.metadata.deletionTimestamp) return { ingress: [], notices: [] };
     return this.#converge(input, mirror, choice.obstacle);
@@ -85,23 +89,32 @@ export class MirrorProvisioner implements Provisioner {
     const cached = this.#mirrors.cache.get(name);
     const mirror = cached && !cached.metadata.deletionTimestamp ? cached : await this.#api.find(name);
     if (mirror && this.#isAnothers(mirror)) return true;
-    if (mirror) this.#scopeCheck.saw(name);
-    else if (ingressOf(service).length > 0) await this.#scopeCheck.believeAbsent(name);
-    if (mirror && !(await this.#api.remove(mirror.metadata))) return false;
+    if (mirror) this.#noteSeen(name);
+    else if (ingressOf(service).length > 0) await this.#assertAbsenceIsReal(name);
+    if (mirror && !(await this.#api.delete(mirror.metadata))) return false;
     await this.#routing.release(name);
-    this.#scopeCheck.forget(name);
+    this.#seenOn.delete(name);
     return true;
   }
 
-  async #create(input: MirrorInput): Promise<Service | Notice> {
+  async #create(input: MirrorInput): Promise<Service | KnownError> {
     const { service } = input;
     if (ingressOf(service).length > 0) {
       const existing = await this.#mirrors.read(loadBalancerName(service));
       if (existing) return existing;
-      await this.#scopeCheck.believeAbsent(loadBalancerName(service));
+      await this.#assertAbsenceIsReal(loadBalancerName(service));
     }
-    if (wantedPorts(service).length === 0) return noNodePorts(service.spec?.ports ?? []);
-    return this.#mirrors.create(newMirror(input));
+    return whyNoLoadBalancer(service) ?? this.#mirrors.create(newMirror(input));
+  }
+
+  #noteSeen(name: string): void {
+    if (!this.#seenOn.has(name)) this.#seenOn.set(name, this.#client.kubeconfig.server);
+  }
+
+  /** In a wrong namespace every mirror looks deleted. Believing that would give its Service a new address, or leak the real mirror. */
+  async #assertAbsenceIsReal(name: string): Promise<void> {
+    if (this.#seenOn.get(name) === this.#client.kubeconfig.server || (await this.#tenant.isScopeConfirmed())) return;
+    throw new KnownError(wrongScope("The Service's load balancer", this.#scope.namespace));
   }
 
   /** Slices come before the selector is parked, and go after it is back, so that traffic never stops. */
@@ -122,18 +135,23 @@ export class MirrorProvisioner implements Provisioner {
     if (!served) await this.#routing.retire(service, mirror);
 
     const route = input.route === 'external' ? 'external' : plan.selectsPods ? 'selector' : 'slices';
+    const routeNotices = this.#routing.notices(route, obstacle);
     const ingress = mirror.spec?.type === 'LoadBalancer' ? ingressOf(mirror) : [];
     return {
       ingress: ingress.filter(({ ip, hostname }) => ip ?? hostname),
       notices: [
-        ...refused,
         ...(ingress.length === 0 ? this.#allocatorWarning(mirror) : []),
-        ...this.#routing.notices(route, obstacle),
+        ...routeNotices,
         ...(served?.notices ?? []),
         ...plan.notices,
       ],
       events: refused.length === 0 ? plan.events : [],
-      incomplete: refused.length > 0 || served?.obstacle !== undefined,
+      errors: [
+        ...refused,
+        ...routeNotices
+          .filter(({ reason }) => served?.obstacle && reason === 'EndpointSlicesUnavailable')
+          .map((notice) => new KnownError(notice)),
+      ],
     };
   }
 
@@ -141,7 +159,10 @@ export class MirrorProvisioner implements Provisioner {
   #isAnothers({ metadata: { labels = {} } }: Service): boolean {
     const differs = (key: string, ours: string | undefined): boolean =>
       labels[key] !== undefined && labels[key] !== ours;
-    return differs(CLUSTER_LABEL, this.#scope.labels[CLUSTER_LABEL]) && differs(TENANT_LABEL, this.#tenant.identity());
+    return (
+      differs(CLUSTER_NAME_LABEL, this.#scope.labels[CLUSTER_NAME_LABEL]) &&
+      differs(TENANT_ID_LABEL, this.#tenant.identity())
+    );
   }
 
   #allocatorWarning({ metadata }: Service): Notice[] {

@@ -1,3 +1,6 @@
+import { isLoadBalancerName } from '../../../cloud/load-balancers.ts';
+import { KnownError, TerminalError } from '../../../events/errors.ts';
+import type { Notice } from '../../../events/notice.ts';
 import { hasCode, type ApiError } from '../../../kube/api-error.ts';
 import type { Api, MergePatch } from '../../../kube/api.ts';
 import type { KubeClient } from '../../../kube/client.ts';
@@ -5,15 +8,13 @@ import { selectorOf } from '../../../kube/labels.ts';
 import { trimMetadata, type Draft, type Service } from '../../../kube/objects.ts';
 import { SERVICES } from '../../../kube/resources.ts';
 import { WatchCache } from '../../../kube/watch-cache.ts';
-import { isLoadBalancerName } from '../../../cloud/load-balancers.ts';
-import { noticeOf, Refusal, type Notice } from '../../../events/errors.ts';
 import { WriteGuard } from '../../../safety/write-guard.ts';
+import { CLUSTER_NAME_LABEL, type Scope } from '../config/scope.ts';
 import type { Edit } from './plan.ts';
-import { CLUSTER_LABEL, type Scope } from '../config/scope.ts';
 
 /** Picks the Services that bear this cluster's name. Those with a load balancer's name among them are its mirrors. */
 export function mirrorSelector({ labels }: Scope): string {
-  return selectorOf({ [CLUSTER_LABEL]: labels[CLUSTER_LABEL] ?? '' });
+  return selectorOf({ [CLUSTER_NAME_LABEL]: labels[CLUSTER_NAME_LABEL] ?? '' });
 }
 
 /** Reads and writes of mirrors. */
@@ -25,7 +26,7 @@ export class MirrorStore {
   constructor(client: KubeClient, scope: Scope) {
     this.#api = client.api(SERVICES, scope.namespace);
     const isMirror = ({ name, labels }: Service['metadata']): boolean =>
-      isLoadBalancerName(name) && labels?.[CLUSTER_LABEL] === scope.labels[CLUSTER_LABEL];
+      isLoadBalancerName(name) && labels?.[CLUSTER_NAME_LABEL] === scope.labels[CLUSTER_NAME_LABEL];
     this.cache = new WatchCache<Service>({
       client,
       namespace: scope.namespace,
@@ -44,7 +45,7 @@ export class MirrorStore {
   }
 
   /** The new mirror, or the one that turns out to exist, or why the infra will not have it. */
-  async create(draft: Draft<Service>): Promise<Service | Notice> {
+  async create(draft: Draft<Service>): Promise<Service | KnownError> {
     try {
       const mirror = await this.#api.create(draft);
       this.cache.remember(mirror);
@@ -68,16 +69,16 @@ export class MirrorStore {
   }
 
   /** Makes the edits in one write. When the infra refuses that, it makes those that it can, and says why not the rest. */
-  async edit(mirror: Service, edits: Edit[]): Promise<{ mirror: Service; refused: Notice[] }> {
+  async edit(mirror: Service, edits: Edit[]): Promise<{ mirror: Service; refused: KnownError[] }> {
     if (edits.length === 0) return { mirror, refused: [] };
     try {
       return { mirror: await this.#patch(mirror, edits), refused: [] };
     } catch (error) {
-      if (error instanceof Refusal) return { mirror, refused: [noticeOf(error)] };
+      if (error instanceof KnownError) return { mirror, refused: [error] };
       if (!isRejection(error)) throw error;
       if (edits.length === 1) return { mirror, refused: [rejected(error, `the change of ${edits[0]?.field}`)] };
     }
-    const result = { mirror, refused: new Array<Notice>() };
+    const result = { mirror, refused: new Array<KnownError>() };
     for (const edit of edits) {
       const step = await this.edit(result.mirror, [edit]);
       result.mirror = step.mirror;
@@ -109,16 +110,16 @@ function isRejection(error: unknown): error is ApiError {
   );
 }
 
-function rejected(error: ApiError, what: string): Notice {
+function rejected(error: ApiError, what: string): KnownError {
   if (/exceeded quota|failed quota/.test(error.message)) {
     // The figures in use change from one try to the next, and would make each a new report.
     const quota = error.message
       .replace(/^.*?(exceeded|failed) quota/, '$1 quota')
       .replace(/, used: .*?(, limited: )/, '$1');
-    return {
-      reason: 'QuotaExceeded',
-      message: `The infra refused ${what}: ${quota}. Free some, or ask for a larger quota.`,
-    };
+    const message = `The infra refused ${what}: ${quota}. Free some, or ask for a larger quota.`;
+    return new KnownError({ reason: 'QuotaExceeded', message }, { cause: error });
   }
-  return { reason: 'MirrorRejected', message: `The infra refused ${what}: ${error.message}.` };
+  const notice: Notice = { reason: 'MirrorRejected', message: `The infra refused ${what}: ${error.message}.` };
+  // The infra found a value invalid, and would do so again. A missing grant or a full range of ports can pass.
+  return new (error.code === 400 || error.code === 422 ? TerminalError : KnownError)(notice, { cause: error });
 }

@@ -1,19 +1,19 @@
+import type { Removable } from '../../../cloud/provider.ts';
 import { hasCode } from '../../../kube/api-error.ts';
 import type { KubeClient } from '../../../kube/client.ts';
 import { selectorOf } from '../../../kube/labels.ts';
 import type { KubeObject } from '../../../kube/objects.ts';
 import type { Resource } from '../../../kube/resources.ts';
 import { SECRETS } from '../../../kube/secret-kubeconfig.ts';
-import { UsageError } from '../../../events/errors.ts';
-import type { Removable } from '../../../cloud/provider.ts';
+import { UsageError } from '../../../lib/errors.ts';
 import { ownershipLabel } from '../config/config.ts';
-import { VMS } from '../infra/resources.ts';
 import type { Scope } from '../config/scope.ts';
+import { VMS } from '../infra/resources.ts';
 
 const DATA_VOLUMES: Resource<KubeObject> = { group: 'cdi.kubevirt.io', version: 'v1beta1', plural: 'datavolumes' };
 
 /** What OpenShift's installer and machine controller labelled. VMs come first, since a VM makes its DataVolumes again. */
-export function machineParts(
+export function machineResources(
   client: KubeClient,
   { config, namespace, cluster }: Scope,
 ): (() => Promise<Removable[]>)[] {
@@ -33,7 +33,7 @@ export function machineParts(
     const api = client.api(resource, namespace);
     return (await api.list(query)).map(({ metadata }) => ({
       description: `${kind} ${namespace}/${metadata.name}`,
-      remove: () => api.remove(metadata),
+      remove: () => api.delete(metadata),
     }));
   };
   const noneWithoutCdi = (error: unknown): Removable[] => {

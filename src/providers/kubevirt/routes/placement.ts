@@ -4,11 +4,11 @@ import { OptionalCache } from '../../../kube/optional-cache.ts';
 import { ENDPOINT_SLICES } from '../../../kube/resources.ts';
 import type { Versioned } from '../../../kube/watch-cache.ts';
 import { isBackend } from '../../../plans/backends.ts';
-import { loadBalancerName, type Tenant } from '../../../cloud/load-balancers.ts';
-import { Refusal } from '../../../events/errors.ts';
-import type { Instance } from '../infra/vmi.ts';
+import { loadBalancerName, type TenantAccess } from '../../../cloud/load-balancers.ts';
+import { KnownError } from '../../../events/errors.ts';
+import type { VmiRecord } from '../infra/vmi.ts';
 import type { Inventory } from '../infra/inventory.ts';
-import { matchByName, namedMachine, nodeTerms } from '../machines/matching.ts';
+import { matchByName, namedMachine, nodeIndexKeys } from '../machines/matching.ts';
 import { SLICE_SERVICE_LABEL, type Backend } from './slice-plan.ts';
 
 /** What we keep of a tenant's EndpointSlice. A Pod with no Node could be anywhere. */
@@ -22,7 +22,7 @@ const BEST_FIRST: Backend['state'][] = ['ready', 'draining', 'unready'];
 
 /** Which VMs should get a Service's traffic. It has a Service reconciled when anything that it went by changes. */
 export class Placement {
-  readonly #tenant: Tenant;
+  readonly #tenant: TenantAccess;
   readonly #inventory: Inventory;
   readonly #namespace: string;
   /** A busy cluster's slices change all the time, so they are watched only once a Service needs it. */
@@ -30,7 +30,7 @@ export class Placement {
   readonly #interested = new Multimap();
   readonly #interests = new Map<string, string[]>();
 
-  constructor(tenant: Tenant, inventory: Inventory, namespace: string, signal: AbortSignal) {
+  constructor(tenant: TenantAccess, inventory: Inventory, namespace: string, signal: AbortSignal) {
     this.#tenant = tenant;
     this.#inventory = inventory;
     this.#namespace = namespace;
@@ -39,7 +39,10 @@ export class Placement {
       (_, after, before) => this.#notify([after, before].flatMap((pods) => pods?.service ?? [])),
       signal,
     );
-    inventory.subscribe((terms, mayBeBackend) => this.#notify(mayBeBackend ? [EVERY_VM, ...terms] : terms), signal);
+    inventory.subscribe(
+      (indexKeys, mayBeBackend) => this.#notify(mayBeBackend ? [EVERY_VM, ...indexKeys] : indexKeys),
+      signal,
+    );
     const matters = (node: Node | undefined): string => `${node?.spec?.providerID} ${node && isBackend(node)}`;
     tenant.nodes.subscribe((name, after, before) => {
       if (this.#interests.size > 0 && matters(after) !== matters(before)) this.#notify([EVERY_VM, name]);
@@ -64,58 +67,58 @@ export class Placement {
       return { backends: backends.map((instance) => ({ instance, state: 'ready' })), stranded: false };
     }
 
-    const terms = new Set([key]);
-    const backends = new Map<Instance, Backend>();
+    const indexKeys = new Set([key]);
+    const backends = new Map<VmiRecord, Backend>();
     for (const best of BEST_FIRST) {
       for (const { node } of endpoints.filter(({ state }) => state === best)) {
-        const instance = node ? this.#instanceOf(node, terms) : undefined;
+        const instance = node ? this.#vmiRecordOf(node, indexKeys) : undefined;
         if (instance && !backends.has(instance)) backends.set(instance, { instance, state: best });
       }
     }
-    this.#watch(name, [...terms]);
+    this.#watch(name, [...indexKeys]);
     const hasReady = (all: { state: Backend['state'] }[]): boolean => all.some(({ state }) => state === 'ready');
     return { backends: [...backends.values()], stranded: hasReady(endpoints) && !hasReady([...backends.values()]) };
   }
 
   forget(name: string): void {
-    for (const term of this.#interests.get(name) ?? []) this.#interested.delete(term, name);
+    for (const indexKey of this.#interests.get(name) ?? []) this.#interested.delete(indexKey, name);
     this.#interests.delete(name);
   }
 
   /** The tenant writes node names and providerIDs, so the answer is always among the VMs that the operator selected. */
-  #instanceOf(nodeName: string, terms: Set<string>): Instance | undefined {
+  #vmiRecordOf(nodeName: string, indexKeys: Set<string>): VmiRecord | undefined {
     const node = this.#tenant.nodes.get(nodeName) ?? { metadata: { name: nodeName, uid: '', resourceVersion: '' } };
-    for (const term of [nodeName, ...nodeTerms(node, this.#namespace)]) terms.add(term);
+    for (const indexKey of [nodeName, ...nodeIndexKeys(node, this.#namespace)]) indexKeys.add(indexKey);
     if (!isBackend(node)) return undefined;
     const named = namedMachine(node, this.#namespace);
     try {
       const instance = named
-        ? this.#inventory.instances.get(named)
-        : matchByName(nodeName, (term) => this.#inventory.answeringTo(term));
+        ? this.#inventory.vmis.get(named)
+        : matchByName(nodeName, (indexKey) => this.#inventory.answeringTo(indexKey));
       return instance && this.#inventory.isBackend(instance) ? instance : undefined;
     } catch (error) {
       // The Node's own Events say why it has no machine.
-      if (error instanceof Refusal) return undefined;
+      if (error instanceof KnownError) return undefined;
       throw error;
     }
   }
 
-  #isExcluded({ metadata: { name } }: Instance): boolean {
+  #isExcluded({ metadata: { name } }: VmiRecord): boolean {
     const { nodes } = this.#tenant;
     return [nodes.get(name), ...nodes.lookup(name)].some(
       (node) => node && (namedMachine(node, this.#namespace) ?? node.metadata.name) === name && !isBackend(node),
     );
   }
 
-  #watch(name: string, terms: string[]): void {
+  #watch(name: string, indexKeys: string[]): void {
     this.forget(name);
-    this.#interests.set(name, terms);
-    for (const term of terms) this.#interested.add(term, name);
+    this.#interests.set(name, indexKeys);
+    for (const indexKey of indexKeys) this.#interested.add(indexKey, name);
   }
 
-  #notify(terms: string[]): void {
-    for (const term of terms) {
-      for (const name of this.#interested.get(term)) {
+  #notify(indexKeys: string[]): void {
+    for (const indexKey of indexKeys) {
+      for (const name of this.#interested.get(indexKey)) {
         if (this.#tenant.services.has(name)) this.#tenant.changed(name);
         else this.forget(name);
       }

@@ -1,3 +1,5 @@
+import { isLoadBalancerName, type TenantAccess } from '../../../cloud/load-balancers.ts';
+import type { Notice } from '../../../events/notice.ts';
 import { hasCode } from '../../../kube/api-error.ts';
 import type { Api } from '../../../kube/api.ts';
 import type { KubeClient } from '../../../kube/client.ts';
@@ -5,14 +7,12 @@ import { selectorOf } from '../../../kube/labels.ts';
 import { trimMetadata, type EndpointSlice, type Service } from '../../../kube/objects.ts';
 import { OptionalCache } from '../../../kube/optional-cache.ts';
 import { ENDPOINT_SLICES } from '../../../kube/resources.ts';
-import { isLoadBalancerName, type Tenant } from '../../../cloud/load-balancers.ts';
-import type { Notice } from '../../../events/errors.ts';
 import { WriteGuard } from '../../../safety/write-guard.ts';
-import type { Inventory } from '../infra/inventory.ts';
-import { selectsPods } from '../mirrors/plan.ts';
-import { wantedLabels, wantedPorts, type Route } from '../mirrors/desired.ts';
-import { Placement } from './placement.ts';
 import type { Scope } from '../config/scope.ts';
+import type { Inventory } from '../infra/inventory.ts';
+import { wantedLabels, wantedPorts, type Route } from '../mirrors/desired.ts';
+import { selectsPods } from '../mirrors/plan.ts';
+import { Placement } from './placement.ts';
 import {
   GO_MANAGER,
   inPlaceOf,
@@ -31,7 +31,7 @@ const GRANT_INFRA = "Grant the provider get, list, watch, create, update and del
 /** Chooses how traffic gets from each mirror to the VMs, and writes the EndpointSlices where that is by ours. */
 export class Routing {
   readonly #scope: Scope;
-  readonly #tenant: Tenant;
+  readonly #tenant: TenantAccess;
   readonly #inventory: Inventory;
   readonly #api: Api<EndpointSlice>;
   /** Every mirror's slices, whoever writes them, by mirror name. */
@@ -39,7 +39,7 @@ export class Routing {
   readonly #placement: Placement;
   readonly #guard = new WriteGuard();
 
-  constructor(client: KubeClient, scope: Scope, tenant: Tenant, inventory: Inventory, signal: AbortSignal) {
+  constructor(client: KubeClient, scope: Scope, tenant: TenantAccess, inventory: Inventory, signal: AbortSignal) {
     const { namespace } = scope;
     this.#scope = scope;
     this.#tenant = tenant;
@@ -119,7 +119,7 @@ export class Routing {
 
   /** What keeps traffic from the VMs, for a mirror that is routed by `route`. */
   notices(route: Route, obstacle: string | undefined): Notice[] {
-    if (route === 'external' || !this.#inventory.instances.synced) return [];
+    if (route === 'external' || !this.#inventory.vmis.synced) return [];
     const { hasBackends, needsSlices, hasUnreachable } = this.#inventory.summary();
     const notices: Notice[] = [];
     if (!hasBackends) notices.push(this.#noBackends('No VM'));

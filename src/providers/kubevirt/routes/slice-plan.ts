@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Draft, EndpointSlice, Service, StringMap } from '../../../kube/objects.ts';
 import { familyOf } from '../../../lib/ip.ts';
-import type { Instance } from '../infra/vmi.ts';
+import type { VmiRecord } from '../infra/vmi.ts';
 import type { Port } from '../mirrors/desired.ts';
 
 export const SLICE_SERVICE_LABEL = 'kubernetes.io/service-name';
@@ -15,7 +15,7 @@ const SLICE_SIZE = 100;
 type Endpoint = NonNullable<EndpointSlice['endpoints']>[number];
 
 export interface Backend {
-  instance: Instance;
+  instance: VmiRecord;
   /** `draining`: its Pods are terminating but still answer, and kube-proxy uses it when nothing is ready. */
   state: 'ready' | 'draining' | 'unready';
 }

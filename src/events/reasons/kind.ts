@@ -1,0 +1,41 @@
+import type { ReasonTable } from './table.ts';
+
+/** The reasons whose cause exists only on kind. */
+export const KIND_REASONS = {
+  EngineUnreachable: {
+    meaning: 'The container engine does not answer. Nothing is removed meanwhile.',
+    fix: 'Start it, or correct `DOCKER_HOST`.',
+  },
+  ClusterNotFound: {
+    meaning: 'The engine has no node container of this cluster.',
+    fix: 'Compare `--cluster-name` and `DOCKER_HOST` with `kind get clusters`.',
+  },
+  PullingProxyImage: {
+    meaning: "The Service waits for a proxy's image.",
+    fix: 'Wait. The log shows the progress.',
+  },
+  ProxyImageUnavailable: {
+    meaning: 'The pull failed, and is tried again.',
+    fix: 'Pull or load the image yourself, or [name another](kind.md#images).',
+  },
+  ProxyFailed: {
+    meaning: 'HAProxy or nginx ended, or did not load its configuration.',
+    fix: "Read the container's log. Check a replaced image.",
+  },
+  ProxyPaused: {
+    meaning: "One of the Service's proxies is paused, and all are left as they are.",
+    fix: 'Unpause it.',
+  },
+  AddressNotKept: {
+    meaning: 'A stopped or removed proxy was made again, at another address.',
+    fix: 'To hold one, see [Choosing an address](kind.md#choosing-an-address).',
+  },
+  HostPortConflict: {
+    meaning: "The Service's port could not be had on `127.0.0.1`, so another is published.",
+    fix: 'Use the port in the annotation `underkube.io/published-ports`.',
+  },
+  LoopbackNotAllowed: {
+    meaning: 'The source ranges shut this machine out of the published ports.',
+    fix: 'Add `127.0.0.1/32`.',
+  },
+} satisfies ReasonTable;

@@ -1,0 +1,31 @@
+import type { LoadBalancers } from '../cloud/load-balancers.ts';
+import { noticeOf, TerminalError } from '../events/errors.ts';
+import type { Notice } from '../events/notice.ts';
+import type { Service } from '../kube/objects.ts';
+import { listed } from '../lib/words.ts';
+import { sourceRangesOf } from './source-ranges.ts';
+
+/**
+ * Says which parts of a Service will not work as written: first those that fail on every cloud, then those of this one.
+ * The webhook, the controller and `doctor` all report these notices.
+ */
+export function reviewService(service: Service, loadBalancers: Pick<LoadBalancers, 'review'>): Notice[] {
+  const { error } = sourceRangesOf(service);
+  return [...(error ? [noticeOf(error)] : []), ...reviewNodePorts(service), ...loadBalancers.review(service)];
+}
+
+/** Why no load balancer should be made for a Service that has none, on any cloud. */
+export function whyNoLoadBalancer(service: Service): TerminalError | undefined {
+  const [noNodePorts] = service.spec?.ports?.some(({ nodePort }) => nodePort) ? [] : reviewNodePorts(service);
+  return sourceRangesOf(service).error ?? (noNodePorts && new TerminalError(noNodePorts));
+}
+
+/** Every cloud reaches the Nodes on their node ports. Under admission none is allocated yet, so only an opt-out counts. */
+function reviewNodePorts({ spec }: Service): Notice[] {
+  const bare = spec?.allocateLoadBalancerNodePorts === false ? spec.ports?.filter(({ nodePort }) => !nodePort) : [];
+  if (!bare?.length) return [];
+  const message =
+    `Traffic reaches the Nodes on node ports, and port ${listed(bare.map(({ port }) => String(port)))} has none. ` +
+    'Remove allocateLoadBalancerNodePorts: false, or set nodePort.';
+  return [{ reason: 'NoNodePorts', message }];
+}
