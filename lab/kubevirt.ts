@@ -19,6 +19,8 @@ export const CLUSTER_NAME = 'my-cluster';
 export interface MachineOptions {
   /** On its pod network. The default is one fresh IPv4 address. */
   addresses?: string[];
+  /** How it is connected to the pod network: `bridge`, which is the default, `masquerade`, or a binding plugin's name. */
+  binding?: string;
   /** Its launcher Pod's. The default is `addresses`, or a fresh address if the VM is not on the pod network. */
   podAddresses?: string[];
   /** False leaves the launcher Pod out, which saves three writes. */
@@ -39,7 +41,8 @@ export interface MachineOptions {
 
 /** A running VMI, as KubeVirt reports one. */
 export function newVmi(name: string, options: MachineOptions = {}): Draft<KubevirtObject> {
-  const { addresses = [], host, instanceType, hostname, cluster = CLUSTER_NAME } = options;
+  const { addresses = [], host, instanceType, hostname, cluster = CLUSTER_NAME, binding = 'bridge' } = options;
+  const device = ['bridge', 'masquerade'].includes(binding) ? { [binding]: {} } : { binding: { name: binding } };
   const membership = cluster
     ? { 'cluster.x-k8s.io/cluster-name': cluster, 'cluster.x-k8s.io/role': 'worker' }
     : undefined;
@@ -53,7 +56,7 @@ export function newVmi(name: string, options: MachineOptions = {}): Draft<Kubevi
     },
     spec: {
       hostname,
-      domain: { devices: { interfaces: [{ name: 'default', bridge: {} }] } },
+      domain: { devices: { interfaces: [{ name: 'default', ...device }] } },
       networks: [{ name: 'default', pod: {} }],
       ...options.spec,
     },

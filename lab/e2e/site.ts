@@ -70,7 +70,7 @@ export class Site {
     if (this.#vms.push(vm) === 1) await route(undefined, TENANT_SERVICES, vm.addresses);
 
     await infra.kubectl('wait --for=create --timeout=120s serviceaccount/default');
-    await infra.addMachine(name, { host: 'hypervisor', addresses: [...vm.addresses] });
+    await infra.addMachine(name, { host: 'hypervisor', binding: 'passt', addresses: [...vm.addresses] });
     return vm;
   }
 

@@ -13,8 +13,8 @@ export interface CacheOptions<Raw, Kept> {
   /** With a namespace, objects are keyed by name; without one, by `keyOf`. */
   namespace?: string;
   query?: Query;
-  /** What to keep of an object, or undefined to leave it out of the cache. */
-  trim: (object: Raw) => Kept | undefined;
+  /** What to keep of an object, or undefined to leave it out of the cache. `previous` has the same UID. */
+  trim: (object: Raw, previous: Kept | undefined) => Kept | undefined;
   /** The index keys under which `lookup` finds an object. */
   index?: (object: Kept) => string[];
 }
@@ -151,7 +151,7 @@ export class WatchCache<Raw extends KubeObject, Kept extends Versioned = Raw> {
         const key = this.#keyOf(object);
         unseen.delete(key);
         const unchanged = this.#objects.get(key)?.metadata.resourceVersion === object.metadata.resourceVersion;
-        if (!unchanged) this.#store(key, this.#options.trim(object));
+        if (!unchanged) this.#store(key, this.#trim(key, object));
       }
     }
     for (const key of unseen) this.#store(key, undefined);
@@ -166,8 +166,13 @@ export class WatchCache<Raw extends KubeObject, Kept extends Versioned = Raw> {
     if (type === 'DELETED') {
       if (cachedVersion !== undefined && !isNewer(cachedVersion, resourceVersion)) this.#store(key, undefined);
     } else if (cachedVersion === undefined || isNewer(resourceVersion, cachedVersion)) {
-      this.#store(key, this.#options.trim(object));
+      this.#store(key, this.#trim(key, object));
     }
+  }
+
+  #trim(key: string, object: Raw): Kept | undefined {
+    const previous = this.#objects.get(key);
+    return this.#options.trim(object, previous?.metadata.uid === object.metadata.uid ? previous : undefined);
   }
 
   #store(key: string, after: Kept | undefined): void {

@@ -73,7 +73,7 @@ async function recordRoutes(service) {
 }
 
 test('with Local, traffic follows Pods, their readiness, VM addresses and live migration, in both families', async () => {
-  await workers(3);
+  await workers(3, () => ({ binding: 'masquerade' }));
   await deploy();
   await placePods('w1');
   const service = await tenant.expose('web', { ...LOCAL, ipFamilyPolicy: 'RequireDualStack' });

@@ -1,57 +1,85 @@
-import { canonicalIp, familyOf, isRoutable, isWithin } from '../../../lib/ip.ts';
-import type { NodeAddress } from '../../../cloud/machines.ts';
-import type { Config } from '../config/config.ts';
+import { canonicalIp, familyOf, isRoutable, isWithin, type Family } from '../../../lib/ip.ts';
+import type { VmiNetwork } from './networks.ts';
 import type { Vmi } from './resources.ts';
 
+// KubeVirt fills `status.interfaces` from two sources (kubevirt/kubevirt, pkg/network/setup/netstat.go). It starts with
+// the launcher Pod's address, at most one of each IP family. For a family in which it knows none, it takes the guest
+// agent's list. When the agent lists no address of a family, KubeVirt reports none, even though the Pod has one.
+// `infoSource` does not tell the sources apart, because an agent that omits its interface's name leaves it at `domain`.
+
 /** An address that a VMI reports. */
-export interface Reported {
+export interface VmiAddress {
   ip: string;
-  /** Undefined for an interface that exists only inside the guest, such as a CNI bridge. */
+  /** Undefined for an address that exists only inside the guest, such as a CNI bridge's or one behind masquerade. */
   network: string | undefined;
-  /** KubeVirt takes the Pod network's addresses from the Pod. Any other may be no more than the guest's word. */
-  onPodNetwork: boolean;
+  /** Whether the address may be only what the guest claims, and not what the infra gave it. */
+  guestCanChoose: boolean;
 }
 
-type Network = NonNullable<NonNullable<Vmi['spec']>['networks']>[number];
-
-/** What KubeVirt gives a VMI that declares no network. */
-const IMPLICIT_NETWORKS: Network[] = [{ name: 'default', pod: {} }];
-
-function networksOf({ spec }: Vmi): Network[] {
-  return spec?.networks?.length ? spec.networks : IMPLICIT_NETWORKS;
+/** What we knew of the same VMI before this report. */
+interface Earlier {
+  host: string | undefined;
+  addresses: VmiAddress[];
 }
 
-/** Whether the VM's Pod has its own address there, so that a selector reaches the VM. */
-function isPodNetwork({ pod, multus }: Network): boolean {
-  return pod !== undefined || multus?.default === true;
+export const FAMILIES: Family[] = ['IPv4', 'IPv6'];
+
+/**
+ * Every usable address of a VMI, in an order that does not depend on the guest's. The report for a network can go blank
+ * or bogus while the VM works, and then the network keeps its `earlier` addresses.
+ */
+export function addressesOf(
+  vmi: Vmi,
+  networks: readonly VmiNetwork[],
+  hasOldLauncher: boolean,
+  earlier?: Earlier,
+): VmiAddress[] {
+  const interfaces = vmi.status?.interfaces ?? [];
+  const declared = networks.flatMap((network) => {
+    const ips = interfaces.filter(({ name }) => name === network.name).flatMap(ipsOf);
+    // A migration gives a masquerade VM a new Pod, and the old Pod's address may soon be another Pod's.
+    const hasNewPod = network.kind === 'pod-masquerade' && earlier?.host !== vmi.status?.nodeName;
+    const last = hasNewPod ? [] : (earlier?.addresses.filter((one) => one.network === network.name) ?? []);
+    return addressesOn(network, ips, hasOldLauncher, last);
+  });
+  const inGuest = interfaces.flatMap(ipsOf).filter((ip) => !declared.some((one) => one.ip === ip));
+  return [...declared, ...inGuest.map((ip) => ({ ip, network: undefined, guestCanChoose: true }))];
 }
 
-export function hasPodNetwork(vmi: Vmi): boolean {
-  return networksOf(vmi).some(isPodNetwork);
+function addressesOn(network: VmiNetwork, ips: string[], hasOldLauncher: boolean, last: VmiAddress[]): VmiAddress[] {
+  const ofFamily = (family: Family): string[] => ips.filter((ip) => familyOf(ip) === family);
+  const bogus = FAMILIES.filter((family) => isBehindNat(ofFamily(family), network));
+  const usable = ips.filter((ip) => !bogus.includes(familyOf(ip)));
+  const isUnchanged = usable.every((ip) => last.some((one) => one.ip === ip));
+  return FAMILIES.flatMap((family) => {
+    const reported = ofFamily(family);
+    if (reported.length > 0 && !bogus.includes(family)) {
+      // An IPv4 address from behind the NAT shows that KubeVirt may have lost track of the Pod's IPv6 address too.
+      const isPods = reported.length === 1 && !bogus.includes('IPv4') && reportsPodIp(network, family, hasOldLauncher);
+      return reported.map((ip) => ({ ip, network: network.name, guestCanChoose: !isPods }));
+    }
+    // A guest that renews its DHCP lease reports IPv6 alone for a while. One that reports IPv4 alone has given IPv6 up.
+    const isGap = usable.length === 0 || (isUnchanged && (family === 'IPv4' || bogus.includes(family)));
+    return isGap ? last.filter(({ ip }) => familyOf(ip) === family) : [];
+  });
+}
+
+/** Whether a masquerade interface's addresses of one family are the guest's own list, in place of the Pod's address. */
+function isBehindNat(ips: string[], { natCidrs }: VmiNetwork): boolean {
+  return natCidrs !== undefined && (ips.length > 1 || ips.some((ip) => isWithin(ip, natCidrs)));
 }
 
 /**
- * Every usable address, in an order that does not depend on the guest's. `default` comes first, since it is the only
- * network that the Go provider read and a Node's first address must not change at a swap.
+ * Whether KubeVirt prefers the launcher Pod's address to the guest's. With bridge binding it has done so since 1.2, and
+ * since 1.9 for IPv4 alone (pkg/network/setup/netpod/discover.go). Before 1.9 the IPv6 address was the Pod's, but the
+ * guest was not given it. With Multus or a binding plugin, nothing on the VMI says whether the Pod has an address.
  */
-export function reportedAddresses(vmi: Vmi): Reported[] {
-  const rank = (network: Network): number => (network.name === 'default' ? 0 : isPodNetwork(network) ? 1 : 2);
-  const networks = networksOf(vmi).toSorted((a, b) => rank(a) - rank(b));
-  const interfaces = vmi.status?.interfaces ?? [];
-  const declared = networks.flatMap((network) =>
-    interfaces
-      .filter(({ name }) => name === network.name)
-      .flatMap(ipsOf)
-      .map((ip) => ({ ip, network: network.name, onPodNetwork: network.pod !== undefined })),
-  );
-  const inGuest = interfaces
-    .filter(({ name }) => !networks.some((network) => network.name === name))
-    .flatMap(ipsOf)
-    .map((ip) => ({ ip, network: undefined, onPodNetwork: false }));
-  return [...declared, ...inGuest];
+function reportsPodIp({ kind }: VmiNetwork, family: Family, hasOldLauncher: boolean): boolean {
+  if (kind === 'pod-bridge') return family === 'IPv4' && !hasOldLauncher;
+  return kind === 'pod-masquerade' || kind === 'pod-passt';
 }
 
-/** IPv4 first; then assigned addresses before those made from the MAC; then the interface's main one; then by text. */
+/** Sorts IPv4 first, then assigned addresses before those made from the MAC, then the main address, then by text. */
 function ipsOf({ ipAddress = '', ipAddresses = [] }: { ipAddress?: string; ipAddresses?: string[] }): string[] {
   // Old guest agents report a prefix length too.
   const parse = (text: string): string | undefined => canonicalIp(text.replace(/\/\d+$/, ''));
@@ -62,30 +90,23 @@ function ipsOf({ ipAddress = '', ipAddresses = [] }: { ipAddress?: string; ipAdd
   return [...ips].sort((a, b) => (key(a) < key(b) ? -1 : 1));
 }
 
-export function nodeAddresses(reported: Reported[], settings: Config['instancesV2']['addresses']): NodeAddress[] {
-  const declared = reported.filter(({ network }) => network !== undefined);
-  const chosenBy = (rules: string[]): Reported[] =>
-    rules.flatMap((rule) =>
-      declared.filter(({ ip, network }) => (rule.includes('/') ? isWithin(ip, [rule]) : network === rule)),
-    );
-  const external = chosenBy(settings.external);
-  const internal =
-    settings.internal.length > 0 ? chosenBy(settings.internal) : declared.filter((one) => !external.includes(one));
-  const typed = (type: string, chosen: Reported[]): NodeAddress[] => {
-    const ips = [...new Set(chosen.map(({ ip }) => ip))];
-    return (settings.onePerFamily ? firstOfEachFamily(ips) : ips).map((address) => ({ type, address }));
-  };
-  return [...typed('InternalIP', internal), ...typed('ExternalIP', external)];
+/**
+ * The addresses that an EndpointSlice may hold, and those that it could hold if they were within `trustedCidrs`. A VM
+ * that is on the Pod network is reached there, whatever other networks it has.
+ */
+export function endpointsOf(
+  addresses: VmiAddress[],
+  networks: readonly VmiNetwork[],
+  trustedCidrs: string[],
+): { endpoints: string[]; untrusted: string[] } {
+  const pod = networks.find(({ kind }) => kind.startsWith('pod-'));
+  const candidates = addresses.filter(({ network }) => (pod ? network === pod.name : network !== undefined));
+  const trusted = candidates.filter(({ ip, guestCanChoose }) => !guestCanChoose || isWithin(ip, trustedCidrs));
+  const endpoints = firstOfEachFamily(trusted.map(({ ip }) => ip));
+  const served = endpoints.map(familyOf);
+  return { endpoints, untrusted: candidates.map(({ ip }) => ip).filter((ip) => !served.includes(familyOf(ip))) };
 }
 
-/** Where a slice may send traffic. */
-export function endpointAddresses(vmi: Vmi, reported: Reported[], trustedCidrs: string[]): string[] {
-  const usable = networksOf(vmi).some(({ pod }) => pod)
-    ? reported.filter(({ onPodNetwork }) => onPodNetwork)
-    : reported.filter(({ ip, network }) => network !== undefined && isWithin(ip, trustedCidrs));
-  return firstOfEachFamily(usable.map(({ ip }) => ip));
-}
-
-function firstOfEachFamily(ips: string[]): string[] {
+export function firstOfEachFamily(ips: string[]): string[] {
   return ips.filter((ip) => ips.find((first) => familyOf(first) === familyOf(ip)) === ip);
 }

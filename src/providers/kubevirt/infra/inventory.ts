@@ -24,7 +24,7 @@ export class Inventory {
       client,
       namespace,
       resource: VMIS,
-      trim: (vmi) => vmiRecordOf(vmi, scope),
+      trim: (vmi, previous) => vmiRecordOf(vmi, scope, previous, this.vmis.synced),
       index: (instance) => vmiIndexKeys(instance).slice(1),
     });
     this.vms = new WatchCache({

@@ -7,6 +7,7 @@ import { Hosts, type Topology } from '../infra/hosts.ts';
 import type { Inventory } from '../infra/inventory.ts';
 import { VMIS, VMS } from '../infra/resources.ts';
 import { vmRecordOf, vmiRecordOf, isVmiRecord, type VmRecord, type VmiRecord } from '../infra/vmi.ts';
+import { nodeAddresses } from './node-addresses.ts';
 import {
   INSTANCE_ID_LABEL,
   vmiIndexKeys,
@@ -134,8 +135,8 @@ export class KubeVirtMachines implements Machines {
       providerID: providerIDOf(name),
       name,
       state: !instance || instance.halted ? 'halted' : 'running',
-      addresses: instance?.addresses ?? [],
-      otherAddresses: instance?.otherAddresses,
+      addresses: nodeAddresses(instance?.addresses ?? [], this.#scope.config.instancesV2.addresses),
+      otherAddresses: instance?.addresses.map(({ ip }) => ip),
       instanceType: instance?.instanceType,
       host: instance?.host,
       zone: topology.zone,
