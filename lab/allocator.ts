@@ -58,13 +58,6 @@ export class Allocator {
     for (const key of this.#services.keys()) this.#serve(key);
   }
 
-  /** Whether it has seen this version of the Service, and has nothing more to write to it. */
-  hasSettled({ metadata: { namespace, name, resourceVersion } }: Service): boolean {
-    const key = `${namespace}/${name}`;
-    const seen = this.#services.get(key);
-    return seen?.metadata.resourceVersion === resourceVersion && shows(seen, this.#ledger.get(key));
-  }
-
   #serve(key: string): void {
     if (this.#signal.aborted) return;
     const service = this.#services.get(key);

@@ -13,23 +13,31 @@ type Crd = Stored<V1CustomResourceDefinition>;
 
 const CRDS: Resource<Crd> = { group: 'apiextensions.k8s.io', version: 'v1', plural: 'customresourcedefinitions' };
 
+let namespaces = 0;
+
 /** The cluster that holds a tenant's machines and mirrors, in one namespace at a time. */
 export class Infra extends KubevirtCluster {
   readonly allocator: Allocator;
-  #namespaces = 0;
 
   /** `signal` stops the allocator. */
   static async open(server: ApiServer, signal: AbortSignal, { controllerManager = false } = {}): Promise<Infra> {
-    const infra = new Infra(server, signal, controllerManager);
+    const infra = new Infra(server, new Allocator(server.client, signal), controllerManager);
     await Promise.all(kubevirtCrds().map((crd) => infra.#define(crd)));
     await infra.#moveOn();
     await eventually(() => Promise.all([infra.vms.list(), infra.vmis.list()]));
     return infra;
   }
 
-  private constructor(server: ApiServer, signal: AbortSignal, needsHosts: boolean) {
+  private constructor(server: ApiServer, allocator: Allocator, needsHosts: boolean) {
     super(server, { needsHosts });
-    this.allocator = new Allocator(this.client, signal);
+    this.allocator = allocator;
+  }
+
+  /** The same cluster and allocator, as another tenant's administrator sees them from a namespace of their own. */
+  async inNewNamespace(): Promise<Infra> {
+    const other = new Infra(this.server, this.allocator, this.needsHosts);
+    await other.#moveOn();
+    return other;
   }
 
   /** Waits for the infra Service that mirrors a tenant's. */
@@ -48,11 +56,16 @@ export class Infra extends KubevirtCluster {
   /** Also moves to a new namespace, so that nothing that a test left in the last one matters. */
   override async reset(): Promise<void> {
     await super.reset();
-    for (const { resource } of [this.pods, this.vmis, this.vms]) {
-      await this.deleteAll(collectionPath(resource, this.namespace));
-    }
+    await this.leaveNamespace();
     this.allocator.configure();
     this.allocator.resume();
+  }
+
+  /** Empties this namespace alone, and moves to a new one. */
+  async leaveNamespace(): Promise<void> {
+    for (const { resource } of [this.services, this.slices, this.pods, this.vmis, this.vms]) {
+      await this.deleteAll(collectionPath(resource, this.namespace));
+    }
     await this.#moveOn();
   }
 
@@ -71,7 +84,7 @@ export class Infra extends KubevirtCluster {
   }
 
   async #moveOn(): Promise<void> {
-    this.namespace = `infra-${++this.#namespaces}`;
+    this.namespace = `infra-${++namespaces}`;
     await this.addNamespace(this.namespace);
   }
 }

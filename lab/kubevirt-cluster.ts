@@ -18,13 +18,13 @@ export interface Machine {
 
 /** A cluster that runs KubeVirt. Its methods write the VMs, VMIs and launcher Pods that KubeVirt's controllers would. */
 export class KubevirtCluster extends Cluster {
-  readonly #needsHosts: boolean;
+  protected readonly needsHosts: boolean;
   #addresses = 0;
 
   /** Kubernetes leaves a Pod out of EndpointSlices unless its Node exists. With `needsHosts`, missing ones are added. */
   constructor(server: ApiServer, { needsHosts = false } = {}) {
     super(server);
-    this.#needsHosts = needsHosts;
+    this.needsHosts = needsHosts;
   }
 
   get vms(): Api<KubevirtObject> {
@@ -97,7 +97,7 @@ export class KubevirtCluster extends Cluster {
 
   async #boot(name: string, options: MachineOptions): Promise<Machine> {
     const { addresses = [this.#freshAddress()], launcherPod = true } = options;
-    const host = options.host ?? (this.#needsHosts ? 'host-0' : undefined);
+    const host = options.host ?? (this.needsHosts ? 'host-0' : undefined);
     const vm = await this.vms.patchStatus(name, { status: { printableStatus: 'Running', ready: true, created: true } });
     const { metadata, status, ...rest } = newVmi(name, { ...options, addresses, host });
     const owner = { apiVersion: 'kubevirt.io/v1', kind: 'VirtualMachine', name, uid: vm.metadata.uid };
@@ -134,7 +134,7 @@ export class KubevirtCluster extends Cluster {
   }
 
   async #addPod(vmi: Vmi, host: string | undefined, status: Pod['status'], labels?: StringMap): Promise<Pod> {
-    if (host && this.#needsHosts && !(await this.nodes.find(host))) await this.addHost(host);
+    if (host && this.needsHosts && !(await this.nodes.find(host))) await this.addHost(host);
     const { metadata } = await this.pods.create(newLauncherPod(vmi, host, labels));
     return this.pods.patchStatus(metadata.name, { status });
   }

@@ -52,7 +52,8 @@ class ControlPlanes {
   async addControllerManager({ kubeconfig }: ApiServer): Promise<void> {
     const controllers = '--controllers=endpoint,endpointslice,endpointslicemirroring,garbagecollector';
     const flags = [`--kubeconfig=${kubeconfig}`, '--leader-elect=false', '--secure-port=0', controllers];
-    const manager = new Child(await program('kube-controller-manager'), flags);
+    const limits = ['--kube-api-qps=500', '--kube-api-burst=500'];
+    const manager = new Child(await program('kube-controller-manager'), [...flags, ...limits]);
     this.#processes.push(manager);
     await manager.until(() => manager.stderr.includes('Caches are synced'));
   }
@@ -83,7 +84,7 @@ export class TenantLab {
   readonly files: Workspace;
   /** Every process of the product since the last reset. */
   readonly products: Product[] = [];
-  readonly #planes: ControlPlanes;
+  protected readonly planes: ControlPlanes;
 
   static start(options: LabOptions = {}): Promise<TenantLab> {
     const planes = new ControlPlanes();
@@ -91,7 +92,7 @@ export class TenantLab {
   }
 
   protected constructor(planes: ControlPlanes, tenant: ApiServer) {
-    this.#planes = planes;
+    this.planes = planes;
     this.files = planes.files;
     this.tenant = new Tenant(tenant);
   }
@@ -139,7 +140,7 @@ export class TenantLab {
 
   async stop(): Promise<void> {
     await this.#killProducts();
-    await this.#planes.stop();
+    await this.planes.stop();
   }
 
   async #killProducts(): Promise<void> {
@@ -177,6 +178,12 @@ export class Lab extends TenantLab {
     this.infra = infra;
   }
 
+  /** Another tenant cluster, with a namespace of its own in the same infra. Its API server stops with this lab. */
+  async addTenant(): Promise<Lab> {
+    const infra = await this.infra.inNewNamespace();
+    return new Lab(this.planes, await this.planes.add(`tenant-of-${infra.namespace}`), infra);
+  }
+
   /** As `prepare`, for KubeVirt in the infra's current namespace. */
   async prepareKubevirt(options: KubevirtOptions = {}): Promise<KubevirtDeployment> {
     const infraUser = await userOf(this.infra, options.infraUser ?? INFRA_GRANTS.standard);
@@ -192,6 +199,12 @@ export class Lab extends TenantLab {
   override async reset(): Promise<void> {
     await super.reset();
     await this.infra.reset();
+  }
+
+  /** As `reset`, but it leaves the infra's hosts, its allocator and its other tenants as they are. */
+  async resetTenant(): Promise<void> {
+    await super.reset();
+    await this.infra.leaveNamespace();
   }
 }
 

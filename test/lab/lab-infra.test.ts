@@ -1,10 +1,12 @@
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { addressesOf, newService } from '../../lab/objects.ts';
+import { Witness } from '../../lab/swap/witness.ts';
 import { useLab } from '../../lab/vitest.ts';
 import { eventually } from '../../lab/waits.ts';
-import { goMirror } from '../support/services.ts';
+import { goMirror, servedByGo } from '../support/services.ts';
 
-const { tenant, infra } = await useLab({ infra: { controllerManager: true } });
+const lab = await useLab({ infra: { controllerManager: true } });
+const { tenant, infra } = lab;
 
 const holds = (name, addresses) =>
   eventually(async () => expect(addressesOf(await infra.services.get(name))).toEqual(addresses));
@@ -90,4 +92,24 @@ test("a machine with only a Multus network has a Pod whose address is not the gu
   await infra.addMachine('w1', { addresses: ['172.16.0.1'], spec: { networks } });
   await infra.addMachine('bare', { launcherPod: false });
   expect((await infra.pods.list()).map(({ status }) => status?.podIP)).toEqual([expect.stringMatching(/^10\.128\./)]);
+});
+
+test("the swap test's witness reports a change that is undone at once", async () => {
+  const { mirror } = await servedByGo(lab, 'web', { annotations: { 'example.com/tier': 'gold' } });
+  const over = new AbortController();
+  onTestFinished(() => over.abort());
+  const planned = { name: 'web', podNodes: [] };
+  const witness = new Witness(lab, { machines: [], services: [planned] }, over.signal);
+  await eventually(() => witness.observe(planned).mirror !== undefined);
+  witness.takeBaseline();
+  witness.phase = 'now';
+  for (const tier of [null, 'gold']) {
+    await infra.services.patch(mirror.metadata.name, { metadata: { annotations: { 'example.com/tier': tier } } });
+  }
+  await eventually(() =>
+    expect(witness.changes).toEqual([
+      'now, web: annotation example.com/tier changed from [gold] to []',
+      'now, web: annotation example.com/tier changed from [] to [gold]',
+    ]),
+  );
 });
