@@ -2,7 +2,7 @@ import { onTestFinished } from 'vitest';
 import { CloudStackDouble, type DoubleOptions } from '../../lab/cloudstack/double.ts';
 import { TENANT_GRANTS } from '../../lab/grants.ts';
 import type { TenantLab } from '../../lab/lab.ts';
-import type { CloudHarness } from './provider-contract.ts';
+import type { CloudHarness } from './harness.ts';
 
 export async function cloudstackHarness(
   lab: TenantLab,
@@ -23,7 +23,9 @@ export async function cloudstackHarness(
   return {
     tenant: lab.tenant,
     webhook,
-    deploy: () => lab.deploy('external-cloudstack', config, { webhook, tenantUser: TENANT_GRANTS.cloudstack }),
+    clients: ['192.0.2.10', '198.51.100.10'],
+    deploy: (flags) =>
+      lab.deploy('external-cloudstack', config, { webhook, flags, tenantUser: TENANT_GRANTS.cloudstack }),
     async addMachine(name) {
       const { id, nic } = cloud.addVm(name);
       return { name, providerID: `external-cloudstack://${id}`, addresses: [nic[0]!.ipaddress!], labels };
@@ -38,5 +40,6 @@ export async function cloudstackHarness(
         const ports = rules.map(({ publicport: port }) => (cloud.reach('203.0.113.7', ip, port).length ? port : -port));
         return { name: rules[0]?.name.split('-')[0] ?? `no rule on ${ip}`, addresses: [ip], ports };
       }),
+    admits: async (address, client) => cloud.reach(client, address, 80).length > 0,
   };
 }

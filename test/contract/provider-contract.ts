@@ -1,54 +1,32 @@
 import { describe, expect, test } from 'vitest';
 import { addressesOf, CLEANUP_FINALIZER, SHUTDOWN_TAINT, taintsOf, UNINITIALIZED_TAINT } from '../../lab/objects.ts';
-import type { Tenant } from '../../lab/tenant.ts';
 import { consistently, eventually } from '../../lab/waits.ts';
-import { loadBalancerName } from '../../src/cloud/load-balancers.ts';
-import type { Node, Service } from '../../src/kube/objects.ts';
+import { controllersContract } from './controllers.ts';
+import type { OpenHarness } from './harness.ts';
+import { sourceRangeContract, unenforceableRangeContract } from './source-ranges.ts';
+import { expectHeld, expectInitialized, joined, runningCluster, served } from './steps.ts';
 
-/** A machine, and what the product should make of its Node. */
-export interface ContractMachine {
-  /** The name that its kubelet registers. */
-  name: string;
-  providerID: string;
-  /** Addresses and labels that its Node must have. It may have more. */
-  addresses: string[];
-  labels: Record<string, string>;
-}
-
-/** A load balancer, read from the infra itself and never through the product. */
-export interface HeldLoadBalancer {
-  /** `loadBalancerName` of the Service that it was made for. */
-  name: string;
-  addresses: string[];
-  /** The ports that clients connect to. */
-  ports: number[];
-}
-
-/** One cloud, with no machine that has a Node, no load balancer, and the product not running. */
-export interface CloudHarness {
-  tenant: Tenant;
-  /** Whether `deploy` registers the webhook, so that Nodes are born initialized. */
-  webhook: boolean;
-  /** Starts the product, and resolves when it works. A `Deployment` of the lab will do. */
-  deploy(): Promise<{ stop(): Promise<unknown>; start(): Promise<unknown> }>;
-  /** A running machine. `name` is a suggestion, unique within a test. The other methods get the name that it returns. */
-  addMachine(name: string): Promise<ContractMachine>;
-  haltMachine(name: string): Promise<unknown>;
-  startMachine(name: string): Promise<unknown>;
-  destroyMachine(name: string): Promise<unknown>;
-  /** All that the infra holds for this tenant. Whatever is left of a removed one must show here too. */
-  loadBalancers(): Promise<HeldLoadBalancer[]>;
-}
-
-type OpenHarness = () => CloudHarness | Promise<CloudHarness>;
-
-/** What every cloud must do, seen from outside the built product. `open` is called at the start of each test. */
-export function providerContract(cloud: string, open: OpenHarness): void {
+/**
+ * What every cloud must do, seen from outside the built product. `open` is called at the start of each test.
+ * `enforcesRanges` is false for an infra that has no way to restrict clients.
+ */
+export function providerContract(
+  cloud: string,
+  open: OpenHarness,
+  { enforcesRanges = true, pendingTypoCase = '' } = {},
+): void {
   describe(`${cloud}: Nodes`, () => {
     nodeContract(open);
   });
   describe(`${cloud}: Services`, () => {
     serviceContract(open);
+  });
+  describe(`${cloud}: source ranges`, () => {
+    if (enforcesRanges) sourceRangeContract(open, pendingTypoCase);
+    else unenforceableRangeContract(open);
+  });
+  describe(`${cloud}: --controllers`, () => {
+    controllersContract(open);
   });
 }
 
@@ -241,45 +219,5 @@ function serviceContract(open: OpenHarness): void {
     await product.start();
 
     await expectHeld(cloud, [kept.held]);
-  });
-}
-
-/** The product, and one initialized Node, whose name it returns. */
-async function runningCluster(cloud: CloudHarness) {
-  const machine = await cloud.addMachine('worker-1');
-  const product = await cloud.deploy();
-  await joined(cloud.tenant, machine);
-  return { product, name: machine.name };
-}
-
-async function joined(tenant: Tenant, machine: ContractMachine): Promise<void> {
-  await tenant.join(machine.name);
-  await eventually(async () => expectInitialized(await tenant.nodes.get(machine.name), machine));
-}
-
-function expectInitialized(node: Node, { providerID, labels, addresses }: ContractMachine): void {
-  expect(taintsOf(node)).not.toContain(UNINITIALIZED_TAINT);
-  expect(node.spec?.providerID).toBe(providerID);
-  expect(node.metadata.labels).toMatchObject(labels);
-  expect(node.status?.addresses?.map(({ address }) => address)).toEqual(expect.arrayContaining(addresses));
-}
-
-/** A new Service that has its address, and the load balancer that the infra should hold for it. */
-async function served({ tenant }: CloudHarness, name: string) {
-  await tenant.expose(name);
-  const address = await tenant.address(name);
-  const service: Service = await tenant.services.get(name);
-  const held = { name: loadBalancerName(service), addresses: [address], ports: [80] };
-  return { service, address, held };
-}
-
-async function expectHeld(cloud: CloudHarness, wanted: HeldLoadBalancer[]): Promise<void> {
-  const byName = (a: HeldLoadBalancer, b: HeldLoadBalancer) => a.name.localeCompare(b.name);
-  const expected = wanted
-    .toSorted(byName)
-    .map((each) => ({ ...each, addresses: expect.arrayContaining(each.addresses) }));
-  await eventually(async () => {
-    const held = (await cloud.loadBalancers()).toSorted(byName);
-    expect(held.map((each) => ({ ...each, ports: each.ports.toSorted((a, b) => a - b) }))).toMatchObject(expected);
   });
 }

@@ -1,13 +1,15 @@
-import type { CloudHarness } from '../contract/provider-contract.ts';
+import { CLIENTS } from '../../lab/kind/laptop.ts';
+import type { CloudHarness } from '../contract/harness.ts';
 import type { Kind } from './use-kind.ts';
 
 export function kindHarness({ laptop, tenant, cluster, launch }: Kind): CloudHarness {
   return {
     tenant,
     webhook: false,
-    async deploy() {
-      let product = await launch();
-      return { stop: () => product.stop(), start: async () => (product = await launch()) };
+    clients: [CLIENTS.IPv4[0]!, CLIENTS.IPv4[1]!],
+    async deploy(flags) {
+      let product = await launch(flags);
+      return { stop: () => product.stop(), start: async () => (product = await launch(flags)) };
     },
     async addMachine(suggestion) {
       const name = `kind-${suggestion.replace(/-1$|-/, '')}`;
@@ -30,6 +32,11 @@ export function kindHarness({ laptop, tenant, cluster, launch }: Kind): CloudHar
           addresses: Object.values(networks.kind?.addresses ?? {}),
           ports: await laptop.listeningPorts(id),
         })),
+      ),
+    admits: (address, client) =>
+      laptop.traffic.tcp(address, 80, client).then(
+        () => true,
+        () => false,
       ),
   };
 }
