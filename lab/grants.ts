@@ -22,7 +22,7 @@ const tenantCore = [
   ...allow('get list watch patch delete', 'nodes'),
   ...allow('get list watch patch', 'services'),
   ...allow('patch', 'nodes/status services/status'),
-  ...allow('create patch', 'events'),
+  ...allow('create', 'events'),
   ...allow('get create update', LEASES, 'kube-system'),
 ];
 
