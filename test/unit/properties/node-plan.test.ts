@@ -89,6 +89,14 @@ function byController(one, its) {
   return mergePatch(one, patch);
 }
 
+// The other properties here would hold of a plan that never changed anything.
+test('a joining Node whose kubelet names no address is initialized', () =>
+  forAll(pair, ([one, its]) => {
+    const taints = [{ key: UNINITIALIZED_TAINT, effect: 'NoSchedule' }];
+    const joining = { metadata: { name: 'worker-1', labels: one.metadata.labels }, spec: { taints } };
+    expect(byController(joining, its).spec).toEqual({ providerID: its.providerID, taints: [] });
+  }));
+
 test('a second pass over a Node changes nothing', () =>
   forAll(pair, ([one, its]) => {
     expect(changeOf(trimmed(byController(one, its)), its)).toEqual({});
@@ -107,7 +115,8 @@ test('a providerID, and the taints that are not ours to lift, are never changed,
     const { spec, status } = byController(one, its);
     const others = ({ taints = [] }) => taints.filter(({ key }) => key !== UNINITIALIZED_TAINT);
     const listed = status?.addresses?.map((address) => JSON.stringify(address)) ?? [];
-    expect(spec.providerID).toBe(one.spec.providerID || spec.providerID);
+    const isInitialized = isJoining(one) && !isJoining({ spec });
+    expect(spec.providerID).toBe(isInitialized ? one.spec.providerID || its.providerID : one.spec.providerID);
     expect(others(spec)).toEqual(others(one.spec));
     expect(listed).toEqual([...new Set(listed)]);
   }));

@@ -49,6 +49,13 @@ function outcome(parse) {
   }
 }
 
+/** Runs a property that returns whether its parser took the input. Refusing everything, or nothing, must not pass it. */
+async function forAllInputs(arbitrary, isTaken) {
+  const verdicts = new Set();
+  await forAll(arbitrary, (input) => void verdicts.add(isTaken(input)));
+  expect(verdicts, 'some inputs are taken and some are refused').toEqual(new Set([true, false]));
+}
+
 /** A valid text with a few pieces put in, or cut out. */
 const mangled = (text, pieces) =>
   fc
@@ -64,10 +71,29 @@ test('any arguments give flags, or a usage error', () => {
     name.map((flag) => `--${flag}`),
     textOf('-', 'v', '=', '4'),
   );
-  return forAll(fc.array(arg, { maxLength: 3 }), (args) => {
+  return forAllInputs(fc.array(arg, { maxLength: 3 }), (args) => {
     const { value: parsed, error = new UsageError(['none']) } = outcome(() => parseFlags(table, args));
     expect(error).toBeInstanceOf(UsageError);
     expect(Object.values(parsed?.flags ?? {}).filter(Number.isNaN)).toEqual([]);
+    return parsed !== undefined;
+  });
+});
+
+test('valid flags are read back, in any order and in either spelling', () => {
+  const values = fc.record({
+    'cluster-name': fc.stringMatching(/^[a-z][a-z\d=-]{0,9}$/),
+    'secure-port': fc.nat(65_535),
+    'concurrent-service-syncs': fc.integer({ min: 1, max: 100 }),
+    'leader-elect': fc.boolean(),
+  });
+  const given = values.chain((all) => fc.shuffledSubarray(Object.entries(all)));
+  return forAll(fc.tuple(given, fc.boolean()), ([entries, spaced]) => {
+    const args = entries.flatMap(([name, value]) =>
+      spaced && typeof value !== 'boolean' ? [`--${name}`, String(value)] : `--${name}=${value}`,
+    );
+    const parsed = parseFlags(RUN_FLAGS, args);
+    expect(parsed.flags).toMatchObject(Object.fromEntries(entries));
+    expect(parsed.given).toEqual(new Set(entries.map(([name]) => name)));
   });
 });
 
@@ -78,11 +104,15 @@ test('a duration is the sum of its parts', () =>
   }));
 
 test("any text is a duration in Go's syntax that a timer can hold, or is refused", () =>
-  forAll(textOf('1', '99', '0', '.', 'h', 'm', 's', 'ms', 'ns', 'd', '-', ' '), (text) => {
-    const { value, error } = outcome(() => duration().parse(text));
-    const isSound = /^((\d+\.?\d*|\.\d+)(h|m|s|ms|ns))+$/.test(text) && value >= 1 && value < 2 ** 31;
-    expect(error ? error.message.startsWith('expected a duration') : isSound).toBe(true);
-  }));
+  forAllInputs(
+    fc.oneof(textOf('1', '99', '0', '.', 'h', 'm', 's', 'ms', 'ns', 'd', '-', ' '), mangled('1h30m', ['.', 's', '0'])),
+    (text) => {
+      const { value, error } = outcome(() => duration().parse(text));
+      const isSound = /^((\d+\.?\d*|\.\d+)(h|m|s|ms|ns))+$/.test(text) && value >= 1 && value < 2 ** 31;
+      expect(error ? error.message.startsWith('expected a duration') : isSound).toBe(true);
+      return !error;
+    },
+  ));
 
 test('any cloud config is usable, or gives a usage error that quotes no credential', () => {
   const leaf = fc.oneof(fc.jsonValue({ maxDepth: 2 }), fc.array(textOf('*', '.', '(', '10.0.0.0', '/', '8', 'a')));
@@ -102,11 +132,24 @@ test('any cloud config is usable, or gives a usage error that quotes no credenti
     mangled(sample, YAML_PIECES),
     textOf(...YAML_PIECES, `kubeconfig: *${SECRET}`),
   );
-  return forAll(text, (config) => {
+  return forAllInputs(text, (config) => {
     const use = () => scopeOf(parseConfig(config, telemetry.log), 'infra', { name: 'tenant', given: true });
-    const { error = new UsageError(['none']) } = outcome(use);
+    const { value, error = new UsageError(['none']) } = outcome(use);
     expect(error).toBeInstanceOf(UsageError);
     expect(error.message).not.toContain(SECRET.slice(3, -3));
+    return value !== undefined;
+  });
+});
+
+test('a valid cloud config is read back, from YAML and from JSON', () => {
+  const name = fc.stringMatching(/^[a-z][a-z\d]{0,9}$/);
+  const config = fc.record({
+    namespace: name,
+    infraLabels: fc.dictionary(name, name, { noNullPrototype: true }),
+    loadBalancer: fc.record({ enabled: fc.boolean(), selectorless: fc.boolean() }),
+  });
+  return forAll(fc.tuple(config, fc.constantFrom(stringify, JSON.stringify)), ([given, write]) => {
+    expect(parseConfig(write(given), telemetry.log)).toMatchObject(given);
   });
 });
 
@@ -125,12 +168,13 @@ test('any kubeconfig names an HTTPS server, or gives an error of our own that qu
     }),
     users: one('user', { token: text(SECRET), 'client-key': text('tls.key') }),
   }).map((config) => stringify(config));
-  return forAll(
+  return forAllInputs(
     document.chain((valid) => fc.oneof(fc.constant(valid), mangled(valid, YAML_PIECES))),
     (config) => {
       const { value, error } = outcome(() => Kubeconfig.load({ text: config }, telemetry.log));
       expect(error?.name ?? value.server).toMatch(/^(Error$|https:\/\/)/);
       expect(error?.message ?? '').not.toContain(SECRET.slice(3, -3));
+      return !error;
     },
   );
 });
@@ -171,10 +215,22 @@ const cidr = fc.oneof(
 );
 
 test('an address or a CIDR has one spelling, which reads as itself', () =>
-  forAll(fc.tuple(fc.oneof(ip, cidr), fc.constantFrom(canonicalIp, canonicalCidr)), ([text, canonical]) => {
+  forAllInputs(fc.tuple(fc.oneof(ip, cidr), fc.constantFrom(canonicalIp, canonicalCidr)), ([text, canonical]) => {
     const spelling = canonical(text);
     expect(spelling && canonical(spelling)).toBe(spelling);
+    return spelling !== undefined;
   }));
+
+test('every IPv4 address is its own spelling, and an IPv6 address is spelled as a URL spells it', () =>
+  forAll(
+    fc.tuple(fc.ipV4(), fc.array(fc.constantFrom('0', '0000', '00A', 'db8'), { minLength: 7, maxLength: 7 })),
+    ([v4, groups]) => {
+      const v6 = ['2001', ...groups].join(':');
+      const spelling = new URL(`https://[${v6}]`).hostname.slice(1, -1);
+      expect([canonicalIp(v4), canonicalCidr(`${v4}/32`)]).toEqual([v4, `${v4}/32`]);
+      expect([canonicalIp(v6), canonicalCidr(`${v6}/128`)]).toEqual([spelling, `${spelling}/128`]);
+    },
+  ));
 
 test("a CIDR holds the addresses that Node's own BlockList says it does", () =>
   forAll(

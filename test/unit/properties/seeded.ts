@@ -1,10 +1,16 @@
+import { randomInt } from 'node:crypto';
 import fc from 'fast-check';
 
-/** As `fc.assert(fc.property(...))` with a fixed seed. UNDERKUBE_PROPERTY_RUNS asks for a longer search. */
+const { UNDERKUBE_PROPERTY_RUNS: runs, UNDERKUBE_PROPERTY_SEED: givenSeed } = process.env;
+
+/** An ordinary run always tries the same cases. A long run tries new ones, and says how to try them again. */
+export const seed = Number(givenSeed ?? (runs ? randomInt(2 ** 31) : 1));
+if (runs) process.stderr.write(`These cases come from UNDERKUBE_PROPERTY_SEED=${seed}\n`);
+
+/** As `fc.assert(fc.property(...))` with the run's seed. UNDERKUBE_PROPERTY_RUNS asks for a longer search. */
 export async function forAll<T>(arbitrary: fc.Arbitrary<T>, holds: (value: T) => void | Promise<void>) {
-  const numRuns = Number(process.env['UNDERKUBE_PROPERTY_RUNS'] ?? 300);
   const property = fc.asyncProperty(arbitrary, async (value) => holds(value));
-  await fc.assert(property, { seed: 1, numRuns });
+  await fc.assert(property, { seed, numRuns: Number(runs ?? 300) });
 }
 
 export const maybe = <T>(arbitrary: fc.Arbitrary<T>) => fc.option(arbitrary, { nil: undefined, freq: 3 });

@@ -76,8 +76,11 @@ test("a claimed Service needs no second claim, and keeps others' finalizers", ()
     expect(claimed(one).metadata.finalizers).toEqual([...new Set([...finalizers, CLEANUP_FINALIZER])]);
   }));
 
-test('no Service both wants a load balancer and is to be released', () =>
+test('no Service both wants a load balancer and is to be released, and one that we claimed is one or the other', () =>
   forAll(service, (one) => {
+    const ours = mergePatch(claimed(one), { spec: { loadBalancerClass: null } });
+    const isExposed = one.spec.type === 'LoadBalancer' && !one.metadata.deletionTimestamp;
+    expect([wantsLoadBalancer(ours, loadBalancers), needsRelease(ours)]).toEqual([isExposed, !isExposed]);
     expect(wantsLoadBalancer(one, loadBalancers) && needsRelease(one)).toBe(false);
   }));
 

@@ -10,7 +10,7 @@ import { NODES } from '../../../src/kube/resources.ts';
 import { pause } from '../../../src/lib/time.ts';
 import { WatchCache } from '../../../src/kube/watch-cache.ts';
 import { telemetry } from './admitted.ts';
-import { forAll } from './seeded.ts';
+import { forAll, seed } from './seeded.ts';
 
 // A real API server sends none of this, so a plain one stands in for whatever is broken on the way to it.
 let answer;
@@ -78,7 +78,7 @@ test('no line that is not an event changes the cache, or where the watch resumes
       fc.json(),
       event.map((one) => JSON.stringify(one)),
     ),
-    { seed: 1, numRuns: 150 },
+    { seed, numRuns: 150 },
   );
   // A good event comes before each, so that the watch is resumed at once.
   const good = (index) => JSON.stringify({ type: 'MODIFIED', object: node('watched', String(index + 2)) });
