@@ -1,12 +1,12 @@
-import { execFile, spawnSync } from 'node:child_process';
+import { execFile, execFileSync } from 'node:child_process';
 import { promisify } from 'node:util';
-import { describe, expect, test } from 'vitest';
+import { beforeAll, describe, expect, test } from 'vitest';
 import type { CloudStackDouble } from '../../../lab/cloudstack/double.ts';
+import { outsideData } from '../../../lab/outside-data.ts';
 import { startDouble, STRANGER } from './rig.ts';
 
 /** Debian's python3-cs is a client that we did not write, so it checks the double's signatures, pages, jobs and errors. */
-const PYTHON = '/usr/bin/python3';
-const hasClient = spawnSync(PYTHON, ['-c', 'import cs']).status === 0;
+const PYTHON = outsideData('UNDERKUBE_CS_PYTHON');
 
 /** Runs the client's own command line, which follows jobs to their end. */
 async function cs(double: CloudStackDouble, args: string, env = {}) {
@@ -21,7 +21,9 @@ async function cs(double: CloudStackDouble, args: string, env = {}) {
 
 const errorCode = (reply) => Object.values(reply)[0].errorcode;
 
-describe.skipIf(!hasClient)('python3-cs against the double', { timeout: 120_000 }, () => {
+describe.skipIf(!PYTHON)('python3-cs against the double', { timeout: 120_000 }, () => {
+  beforeAll(() => void execFileSync(PYTHON, ['-c', 'import cs']), 120_000);
+
   test('it builds a load balancer, meets the known refusals, and takes it all down by releasing the address', async () => {
     const double = await startDouble();
     const { cloud } = double;

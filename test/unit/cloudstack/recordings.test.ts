@@ -1,7 +1,9 @@
 import { once } from 'node:events';
-import { existsSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
+import { join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { outsideData } from '../../../lab/outside-data.ts';
 import { Api } from '../../../src/providers/cloudstack/client/api.ts';
 import { parseConfig } from '../../../src/providers/cloudstack/config/config.ts';
 import { Connection } from '../../../src/providers/cloudstack/client/connection.ts';
@@ -13,8 +15,8 @@ import { createMetrics } from '../../../src/telemetry/metrics.ts';
 import { startDouble } from './rig.ts';
 
 /** Replies that other projects recorded from real servers. They are not part of this repository. */
-const DATA = new URL('../../../../shared/cloudstack-data/', import.meta.url);
-const read = (file: string) => JSON.parse(readFileSync(new URL(`${file}.json`, DATA), 'utf8'));
+const DATA = outsideData('UNDERKUBE_CLOUDSTACK_RECORDINGS');
+const read = (file: string) => JSON.parse(readFileSync(join(DATA, `${file}.json`), 'utf8'));
 const compute = (name: string) => read(`libcloud/compute/${name}`);
 
 /** A client of a server that gives these replies in turn, and then the last for ever. */
@@ -28,7 +30,7 @@ async function replaying(...replies: unknown[]): Promise<Api> {
   return new Api(new Connection(parseConfig(config), createMetrics()));
 }
 
-describe.skipIf(!existsSync(DATA))('recorded data', () => {
+describe.skipIf(!DATA)('recorded data', () => {
   test('the client and the double both agree with every signature vector', async () => {
     const { apiKey, secretKey, vectors } = read('signature-vectors');
     const double = await startDouble({ keys: { apiKey, secretKey } });
