@@ -1,5 +1,5 @@
 # Any image with Node 24 on its PATH and /usr/bin/env. The build stage also needs npm and a shell.
-ARG BASE_IMAGE=node:24-slim
+ARG BASE_IMAGE=node:24.19.0-bookworm-slim
 ARG BUILD_IMAGE=${BASE_IMAGE}
 
 # The bundle is the same on every architecture, and the last stage runs nothing, so no build needs emulation.
