@@ -9,6 +9,13 @@ const STAND_INS: StandIn[] = [
   { library: CLIENT_NODE, module: './gen/index.js' },
   { library: CLIENT_NODE, module: './middleware.js' },
   { library: CLIENT_NODE, module: 'undici' },
+  // client-node's proxy agents and auth providers. underkube has its own, which follow client-go and load on first use.
+  ...['hpagent', 'socks', 'socks-proxy-agent', 'openid-client', 'rfc4648', 'jsonpath-plus'].map((module) => ({
+    library: CLIENT_NODE,
+    module,
+  })),
+  // Kerberos for proxies, which Go lacks too.
+  { library: 'proxy-agent-negotiate', module: 'kerberos' },
   // JSON.parse is enough because underkube parses a kubeconfig's YAML itself, and gives client-node the result as JSON.
   { library: CLIENT_NODE, module: 'js-yaml', source: 'exports.load = (text) => JSON.parse(text)' },
   // prom-client's exemplars.

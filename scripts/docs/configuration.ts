@@ -70,6 +70,6 @@ ${table(
 These flags of the Go providers are accepted, logged once, and have no effect:
 ${codes(Object.keys(IGNORED_FLAGS).map((name) => `--${name}`))}.
 
-\`SSL_CERT_FILE\` names the authorities to trust for a kubeconfig that has none of its own. An API server must be reached by
-HTTPS.
+[Connections](connections.md) says what a kubeconfig may hold, and which environment variables name proxies and
+authorities.
 `;

@@ -96,14 +96,17 @@ export class Connections {
 
   #connectTenant(telemetry: Telemetry): KubeClient {
     const { kubeconfig: file, master: server } = this.#flags;
+    // As in client-go, --master alone is enough outside a Pod. It then names a server that needs no credentials.
+    if (server && !file && !this.#isInCluster())
+      return this.#load('tenant', '--master', { text: '', server }, telemetry);
     const source = file ? { file } : this.#inCluster('--kubeconfig');
     return this.#load('tenant', '--kubeconfig', { ...source, server }, telemetry);
   }
 
   #load(name: string, setting: string, source: KubeconfigSource, telemetry = this.#telemetry): KubeClient {
-    const defaultCaFile = this.#invocation.env['SSL_CERT_FILE'];
+    const { env } = this.#invocation;
     // The source is extended and not copied, because the text of one that follows a Secret is updated in place.
-    return readSetting(setting, () => KubeClient.load(name, Object.assign(source, { defaultCaFile }), telemetry));
+    return readSetting(setting, () => KubeClient.load(name, Object.assign(source, { env }), telemetry));
   }
 
   #isInCluster(): boolean {

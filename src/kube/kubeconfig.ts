@@ -1,153 +1,169 @@
-import { readFileSync } from 'node:fs';
-import { Agent, type RequestOptions } from 'node:https';
-import { dirname, resolve } from 'node:path';
-import { createSecureContext } from 'node:tls';
+import type { Agent, OutgoingHttpHeaders } from 'node:http';
+import type { RequestOptions } from 'node:https';
 import { urlToHttpOptions } from 'node:url';
-import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
-import * as z from 'zod/mini';
 import { messageOf } from '../lib/errors.ts';
-import { parseYaml, readText } from '../lib/text-files.ts';
-import { within } from '../lib/time.ts';
+import { createAgent } from '../lib/http/agent.ts';
+import { systemBundle, type TlsSettings } from '../lib/http/trust.ts';
+import { readText } from '../lib/text-files.ts';
 import type { Logger } from '../telemetry/log.ts';
+import type { IssuedCredential } from './credentials/credential.ts';
+import { parseKubeconfig, type CurrentContext, type KubeconfigSource } from './kubeconfig-context.ts';
 
-export type KubeconfigSource = ({ file: string } | { text: string }) & {
-  /** Replaces the kubeconfig's server. */
-  server?: string;
-  /** Trusted when the kubeconfig names no authority of its own. */
-  defaultCaFile?: string;
-  /** Refuses a kubeconfig that would run a program or read one of our files. */
-  selfContained?: boolean;
-};
+export type { KubeconfigSource };
 
-/** All that a request needs to reach the server. */
+/** All that a request needs to reach the API server and to authenticate. */
 export interface RequestDefaults {
   options: RequestOptions;
-  headers: Record<string, string>;
+  headers: OutgoingHttpHeaders;
   /** The server URL's own path, which proxies such as Rancher have. */
   pathPrefix: string;
+  /** The plugin's credential that these were made with. */
+  issued: IssuedCredential | undefined;
 }
 
 const REFRESH_MS = 5_000;
-const PLUGIN_TIMEOUT_MS = 30_000;
-
-const field = z.nullish(z.string());
-const named = <T extends Record<string, z.ZodMiniType>>(entry: T) =>
-  z.nullish(z.array(z.object({ name: z.unknown(), ...entry })));
-
-/** The fields that client-node takes on trust. It drops `tokenFile`, which is how client-go spells `token-file`. */
-const Shape = z.object({
-  clusters: named({ cluster: z.object({ server: z.string(), 'certificate-authority': field }) }),
-  contexts: named({ context: z.object({ namespace: field }) }),
-  users: named({
-    user: z.nullish(
-      z.object({ tokenFile: field, 'token-file': field, 'client-certificate': field, 'client-key': field }),
-    ),
-  }),
-});
-
-const NOT_SELF_CONTAINED = 'it names a file or a plugin; put the credentials inside it';
-
-interface Loaded {
-  text: string;
-  config: KubeConfig;
-  server: URL;
-  tokenFile: string | undefined;
-}
 
 /** A kubeconfig that follows its file, and the tokens and certificates that it names, as they rotate. */
 export class Kubeconfig {
   readonly #source: KubeconfigSource;
   readonly #log: Logger;
-  #loaded: Loaded;
-  #defaults: Promise<RequestDefaults> | undefined;
+  readonly #closed = new AbortController();
+  #text: string;
+  #context: CurrentContext;
+  #issued: IssuedCredential | undefined;
+  /** The last that could be made from this context. */
+  #lastGood: RequestDefaults | undefined;
+  /** The latest refresh. One that failed is kept too, so that a broken plugin is not run for every request. */
+  #refresh: Promise<RequestDefaults> | undefined;
+  #state: 'refreshing' | 'good' | 'failed' = 'failed';
   #refreshAt = 0;
   #pool: { identity: string; agent: Agent } | undefined;
 
   /** Throws when the kubeconfig cannot be read or names no server. */
   static load(source: KubeconfigSource, log: Logger): Kubeconfig {
-    return new Kubeconfig(source, parse(textOf(source), source), log);
+    return new Kubeconfig(source, textOf(source), log);
   }
 
-  private constructor(source: KubeconfigSource, loaded: Loaded, log: Logger) {
+  private constructor(source: KubeconfigSource, text: string, log: Logger) {
     this.#source = source;
-    this.#loaded = loaded;
+    this.#text = text;
+    this.#context = parseKubeconfig(text, source);
     this.#log = log;
   }
 
   /** Scheme, host and path of the server, safe to show. */
   get server(): string {
-    const { origin, pathname } = this.#loaded.server;
-    return origin + pathname.replace(/\/$/, '');
+    const { server } = this.#context;
+    return server.origin + pathPrefixOf(server);
   }
 
   get namespace(): string | undefined {
-    const { config } = this.#loaded;
-    return config.getContextObject(config.getCurrentContext())?.namespace;
+    return this.#context.namespace;
   }
 
+  /** What `requestDefaults` would give, when that needs no waiting. */
+  get freshDefaults(): RequestDefaults | undefined {
+    return this.#state === 'good' && performance.now() < this.#refreshAt ? this.#lastGood : undefined;
+  }
+
+  /** Reads the files again, and runs the plugin, when they are due. Callers at the same time share that work. */
   requestDefaults(): Promise<RequestDefaults> {
-    if (!this.#defaults || performance.now() >= this.#refreshAt) {
-      this.#refreshAt = performance.now() + REFRESH_MS;
-      this.#defaults = within(PLUGIN_TIMEOUT_MS, 'getting credentials', this.#refresh());
-    }
-    return this.#defaults;
+    if (this.#refresh && (this.#state === 'refreshing' || performance.now() < this.#refreshAt)) return this.#refresh;
+    this.#state = 'refreshing';
+    this.#refresh = this.#read();
+    this.#refresh.then(
+      ({ issued }) => this.#settle('good', (issued?.expiresAt ?? Infinity) - Date.now()),
+      () => this.#settle('failed', Infinity),
+    );
+    return this.#refresh;
   }
 
-  /** Makes the next request read the credentials again. */
-  expire(): void {
-    this.#refreshAt = 0;
+  /**
+   * Makes the next request read the files again. Given the defaults that the API server answered with 401, it also has
+   * the plugin run again, unless their credential has been replaced since.
+   */
+  expire(rejected?: RequestDefaults): void {
+    if (rejected?.issued === this.#issued) this.#issued = undefined;
+    if (this.#state === 'good') this.#refreshAt = 0;
   }
 
+  /** Ends every connection, and a plugin that is running. */
   close(): void {
+    this.#closed.abort();
     this.#pool?.agent.destroy();
   }
 
-  async #refresh(): Promise<RequestDefaults> {
+  #settle(state: 'good' | 'failed', validForMs: number): void {
+    this.#state = state;
+    this.#refreshAt = performance.now() + Math.min(validForMs, REFRESH_MS);
+  }
+
+  async #read(): Promise<RequestDefaults> {
     this.#reload();
-    const { config, server, tokenFile } = this.#loaded;
-    const headers: Record<string, string> = {};
-    const given: RequestOptions = { headers };
-    await config.applyToHTTPSOptions(given).catch((error: unknown) => {
-      const { exec, authProvider } = config.getCurrentUser() ?? {};
-      // Their errors quote what a plugin printed, and tenants can read ours.
-      throw exec || authProvider ? new Error("the kubeconfig's credential plugin failed", { cause: error }) : error;
-    });
-    if (tokenFile) headers['Authorization'] = `Bearer ${readText(tokenFile).trim()}`;
-    const agent = config.getCurrentCluster()?.proxyUrl ? given.agent : this.#agentFor(given);
-    const { hostname, port } = urlToHttpOptions(server);
-    return {
-      options: { protocol: 'https:', hostname, port, agent, auth: given.auth },
-      headers,
-      pathPrefix: server.pathname.replace(/\/$/, ''),
-    };
+    const issued = await this.#issue();
+    try {
+      this.#lastGood = await this.#assemble(issued);
+    } catch (error) {
+      // A rotation can be caught between two files, as with a new certificate beside the old key.
+      if (!this.#lastGood || this.#lastGood.issued !== issued) {
+        this.#issued = undefined;
+        throw error;
+      }
+      this.#log.warn({ error: messageOf(error) }, "the kubeconfig's files are unusable; keeping the last good ones");
+    }
+    return this.#lastGood;
   }
 
   #reload(): void {
     try {
       const text = textOf(this.#source);
-      if (text !== this.#loaded.text) this.#loaded = parse(text, this.#source);
+      if (text === this.#text) return;
+      this.#context = parseKubeconfig(text, this.#source);
+      this.#text = text;
+      this.#issued = this.#lastGood = undefined;
     } catch (error) {
       this.#log.warn({ error: messageOf(error) }, 'the kubeconfig cannot be read; keeping the last good one');
     }
   }
 
-  /** client-node's agent opens a connection per request. Ours is kept until the TLS material changes. */
-  #agentFor({ ca, cert, key, servername, rejectUnauthorized }: RequestOptions): Agent {
-    const { defaultCaFile } = this.#source;
-    const material = { ca: ca ?? (defaultCaFile ? readFileSync(defaultCaFile) : undefined), cert, key };
-    const identity = [material.ca, cert, key, servername, rejectUnauthorized].map(String).join('\n');
-    if (this.#pool?.identity !== identity) {
-      // The old agent's connections finish their requests and then idle out.
-      const agent = new Agent({
-        secureContext: createSecureContext(material),
-        keepAlive: true,
-        keepAliveMsecs: 15_000,
-        timeout: 60_000,
-        rejectUnauthorized: rejectUnauthorized ?? true,
-        ...(servername && { servername }),
-      });
-      this.#pool = { identity, agent };
+  async #issue(): Promise<IssuedCredential | undefined> {
+    if (this.#issued && Date.now() < this.#issued.expiresAt) return this.#issued;
+    try {
+      this.#issued = await this.#context.issuer?.(this.#closed.signal);
+      return this.#issued;
+    } catch (error) {
+      throw new Error(`the kubeconfig's credential plugin failed: ${messageOf(error)}`, { cause: error });
     }
+  }
+
+  async #assemble(issued: IssuedCredential | undefined): Promise<RequestDefaults> {
+    const { server, config, tokenFile, impersonation } = this.#context;
+    const headers = { ...impersonation };
+    const own: RequestOptions = { headers };
+    await config.applyToHTTPSOptions(own);
+    const token = issued?.token ?? (tokenFile && readToken(tokenFile, { isOptional: 'Authorization' in headers }));
+    if (token) headers['Authorization'] = `Bearer ${token}`;
+    const agent = await this.#agentFor({
+      ca: pemOf(own.ca),
+      cert: issued?.cert ?? pemOf(own.cert),
+      key: issued?.key ?? pemOf(own.key),
+      serverName: own.servername,
+      insecure: own.rejectUnauthorized === false,
+    });
+    const { protocol, hostname, port, auth } = urlToHttpOptions(server);
+    const options = { protocol, hostname, port, agent, auth: own.auth ?? auth };
+    return { options, headers, pathPrefix: pathPrefixOf(server), issued };
+  }
+
+  /** client-node's agent opens a connection for each request. This one is kept until the server or the TLS settings change. */
+  async #agentFor(tls: TlsSettings): Promise<Agent> {
+    const { server, proxy } = this.#context;
+    const { env = {} } = this.#source;
+    // The system's bundle may rotate like the kubeconfig's own files.
+    const identity = JSON.stringify([server.origin, proxy, tls]) + (tls.ca ? '' : systemBundle(env));
+    // The old agent's connections finish their requests and then idle out.
+    if (this.#pool?.identity !== identity)
+      this.#pool = { identity, agent: await createAgent({ server, proxy, env, tls }) };
     return this.#pool.agent;
   }
 }
@@ -156,31 +172,23 @@ function textOf(source: KubeconfigSource): string {
   return 'file' in source ? readText(source.file) : source.text;
 }
 
-function checked(document: unknown): z.infer<typeof Shape> {
-  const { data, error } = Shape.safeParse(document);
-  if (data) return data;
-  throw new Error(`not a kubeconfig: check ${error.issues[0]?.path.join('.') || 'that it is the right file'}`);
+/** client-node gives each certificate and key as a Buffer. */
+function pemOf(material: unknown): string | undefined {
+  return Buffer.isBuffer(material) ? material.toString() : undefined;
 }
 
-function parse(text: string, source: KubeconfigSource): Loaded {
-  const document = parseYaml(text);
-  const data = checked(document);
-  // client-node reads this one as it loads, for every user.
-  if (source.selfContained && data.users?.some(({ user }) => user?.['token-file'])) throw new Error(NOT_SELF_CONTAINED);
-  const folder = 'file' in source ? dirname(resolve(source.file)) : '';
-  const config = new KubeConfig();
-  config.loadFromString(JSON.stringify(document));
-  config.makePathsAbsolute(folder);
+function pathPrefixOf({ pathname }: URL): string {
+  return pathname.replace(/\/$/, '');
+}
 
-  const cluster = config.getCurrentCluster();
-  if (!cluster) throw new Error('its current-context names no cluster');
-  const user = config.getCurrentUser();
-  if (!user) throw new Error('its current-context names no user');
-  const address = source.server ?? cluster.server;
-  const server = URL.parse(address.includes('://') ? address : `https://${address}`);
-  if (server?.protocol !== 'https:') throw new Error('its server is not an https:// URL');
-  const tokenFile = data.users?.find(({ name }) => name === user.name)?.user?.tokenFile || undefined;
-  const reachesOut = user.exec || user.authProvider || user.certFile || user.keyFile || cluster.caFile || tokenFile;
-  if (source.selfContained && reachesOut) throw new Error(NOT_SELF_CONTAINED);
-  return { text, config, server, tokenFile: tokenFile && resolve(folder, tokenFile) };
+/** As in client-go, `tokenFile` wins over `token`, which serves only while the file cannot be read. */
+function readToken(file: string, { isOptional }: { isOptional: boolean }): string | undefined {
+  try {
+    const token = readText(file).trim();
+    if (!token) throw new Error(`${file} is empty`);
+    return token;
+  } catch (error) {
+    if (isOptional) return undefined;
+    throw error;
+  }
 }

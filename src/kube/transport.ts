@@ -1,8 +1,9 @@
+import { addAbortListener } from 'node:events';
 import type { IncomingMessage, OutgoingHttpHeaders } from 'node:http';
 import { messageOf } from '../lib/errors.ts';
 import { readBody, readChunks, request } from '../lib/http/request.ts';
 import { LineSplitter } from '../lib/lines.ts';
-import { pause } from '../lib/time.ts';
+import { pause, within } from '../lib/time.ts';
 import type { ClientMetrics } from '../telemetry/metrics.ts';
 import { ApiError } from './api-error.ts';
 import type { Kubeconfig, RequestDefaults } from './kubeconfig.ts';
@@ -32,7 +33,7 @@ const MAX_ATTEMPTS = 4;
 /** A page of a list has up to 100 objects, and an API server takes no object over 3 MiB. */
 const MAX_REPLY_MIB = 300;
 
-/** JSON over kept-alive HTTPS connections to one API server. */
+/** JSON over kept-alive connections to one API server. */
 export class Transport {
   readonly #options: TransportOptions;
 
@@ -43,8 +44,10 @@ export class Transport {
   /** Only a 429 is retried here, since nothing was done. Any other failure is the caller's to judge. */
   async send<T>(call: Call): Promise<T> {
     for (let attempt = 1; ; attempt++) {
+      const defaults = this.#options.kubeconfig.freshDefaults ?? (await this.#awaitDefaults(call));
+      // After the credentials, since a replica can lose its Lease while it waits for a slow plugin.
       await this.#options.throttle?.();
-      const { reply, text } = await this.#exchange(call);
+      const { reply, text } = await this.#exchange(defaults, call);
       if (isSuccess(reply)) return this.#parse(call, text);
       if (reply.statusCode !== 429 || attempt === MAX_ATTEMPTS) throw this.#apiError(call, reply, text);
       await pause(retryAfterMs(reply), call.signal);
@@ -53,8 +56,9 @@ export class Transport {
 
   /** Calls `onLine` with each line of a streamed reply, and resolves when the server ends it. */
   async stream(call: Call, onLine: (line: string) => void): Promise<void> {
+    const defaults = this.#options.kubeconfig.freshDefaults ?? (await this.#awaitDefaults(call));
     const splitter = new LineSplitter();
-    const { reply, text } = await this.#exchange(call, (chunk) => {
+    const { reply, text } = await this.#exchange(defaults, call, (chunk) => {
       for (const line of splitter.push(chunk)) onLine(line);
     });
     // The caller's own back-off starts far shorter.
@@ -62,12 +66,29 @@ export class Transport {
     if (!isSuccess(reply)) throw this.#apiError(call, reply, text);
   }
 
+  /** A credential plugin may be slow, so the wait for it ends with the call's own signal or timeout. */
+  async #awaitDefaults({ method, signal, timeoutMs }: Call): Promise<RequestDefaults> {
+    const { name, kubeconfig, metrics } = this.#options;
+    try {
+      const reading = kubeconfig.requestDefaults();
+      return await unlessAborted(signal, timeoutMs ? within(timeoutMs, 'getting credentials', reading) : reading);
+    } catch (error) {
+      metrics.apiRequests.inc({ api: name, method, code: 0 });
+      throw new Error(`cannot call the ${name} API server: ${messageOf(error)}`, { cause: error });
+    }
+  }
+
   /** With `onChunk`, the body of a successful reply goes there, and not into `text`. */
-  async #exchange(call: Call, onChunk?: (chunk: Buffer) => void): Promise<{ reply: IncomingMessage; text: string }> {
+  async #exchange(
+    defaults: RequestDefaults,
+    call: Call,
+    onChunk?: (chunk: Buffer) => void,
+  ): Promise<{ reply: IncomingMessage; text: string }> {
     const { name, kubeconfig, metrics } = this.#options;
     let code = 0;
     try {
-      const reply = await open(await kubeconfig.requestDefaults(), call);
+      const reply = await open(defaults, call);
+      if (reply.statusCode === 401) kubeconfig.expire(defaults);
       let text = '';
       if (onChunk && isSuccess(reply)) await readChunks(reply, onChunk);
       else text = (await readBody(reply, MAX_REPLY_MIB)).toString();
@@ -95,7 +116,6 @@ export class Transport {
   }
 
   #apiError(call: Call, { statusCode = 0 }: IncomingMessage, text: string): ApiError {
-    if (statusCode === 401) this.#options.kubeconfig.expire();
     const what = this.#describe(call);
     try {
       return new ApiError(statusCode, JSON.parse(text), what);
@@ -111,6 +131,13 @@ function isSuccess({ statusCode = 0 }: IncomingMessage): boolean {
 
 function retryAfterMs({ headers }: IncomingMessage): number {
   return Math.min(Math.max(Number(headers['retry-after']) || 1, 1), MAX_RETRY_AFTER_S) * 1000;
+}
+
+function unlessAborted<T>(signal: AbortSignal | undefined, work: Promise<T>): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const listener = signal && addAbortListener(signal, () => reject(signal.reason));
+    void work.then(resolve, reject).finally(() => listener?.[Symbol.dispose]());
+  });
 }
 
 function open(defaults: RequestDefaults, call: Call): Promise<IncomingMessage> {

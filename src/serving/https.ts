@@ -20,7 +20,7 @@ export interface ServeOptions {
   port: number;
   /** Lets the next Pod listen beside this one on the host's network. */
   reusePort: boolean;
-  tls: { minVersion: SecureVersion; ciphers?: string };
+  tls: { minVersion: SecureVersion; ciphers?: string; ecdhCurve?: string };
   /** Asked again and again, so that a renewed certificate is served with no restart. */
   keyPair: () => KeyPair;
   handler: RequestListener;

@@ -1,3 +1,4 @@
+import { ecdhCurveOf } from '../../serving/tls-curves.ts';
 import type { FlagTable } from './parser.ts';
 import * as is from './types.ts';
 
@@ -14,7 +15,7 @@ export const CONNECTION_FLAGS = {
 const IGNORED_BOOLEANS = `contention-profiling profiling enable-leader-migration allocate-node-cidrs configure-cloud-routes
   use-service-account-credentials disable-http2-serving permit-address-sharing authentication-skip-lookup
   authentication-tolerate-lookup-failure log-text-split-stream allow-untagged-cloud enable-log-dumping
-  enable-default-ingress`;
+  enable-default-ingress webhook-disable-http2-serving log-json-split-stream`;
 
 const IGNORED_VALUES = `leader-migration-config cidr-allocator-type cluster-cidr controller-start-interval
   external-cloud-volume-plugin feature-gates kube-api-content-type route-reconciliation-period webhooks webhook-cert-dir
@@ -22,7 +23,8 @@ const IGNORED_VALUES = `leader-migration-config cidr-allocator-type cluster-cidr
   requestheader-allowed-names requestheader-client-ca-file requestheader-extra-headers-prefix requestheader-group-headers
   requestheader-uid-headers requestheader-username-headers authorization-webhook-cache-authorized-ttl
   authorization-webhook-cache-unauthorized-ttl log-flush-frequency log-text-info-buffer-size logging-format vmodule port
-  logs-dir gateway-channel`;
+  logs-dir gateway-channel concurrent-node-status-updates webhook-tls-sni-cert-key node-sync-period
+  log-json-info-buffer-size`;
 
 /** The Go providers' flags that mean nothing here. */
 export const IGNORED_FLAGS: FlagTable = Object.fromEntries([
@@ -31,6 +33,8 @@ export const IGNORED_FLAGS: FlagTable = Object.fromEntries([
 ]);
 
 const workers = is.integer('N', 1, 1_000);
+const curveIDs = is.list('IDS');
+const curves = { ...curveIDs, parse: (given: string) => ecdhCurveOf(curveIDs.parse(given)) };
 
 export const RUN_FLAGS = {
   ...CONNECTION_FLAGS,
@@ -76,6 +80,9 @@ export const RUN_FLAGS = {
   'webhook-tls-private-key-file': { ...is.text('FILE'), help: "The webhook certificate's key." },
   'webhook-bind-address': { ...is.ip, default: '0.0.0.0', help: 'Where the webhook listens.' },
   'webhook-secure-port': { ...is.port, default: '10260', help: "The webhook's port; 0 turns it off." },
+  'webhook-tls-min-version': { ...is.tlsVersion, help: "Replaces --tls-min-version on the webhook's port." },
+  'webhook-tls-cipher-suites': { ...is.cipherSuites, help: "Replaces --tls-cipher-suites on the webhook's port." },
+  'webhook-tls-curve-preferences': { ...curves, help: "Replaces --tls-curve-preferences on the webhook's port." },
   'webhook-ca-file': { ...is.text('FILE'), help: 'The authority to keep in the caBundle of --webhook-configuration.' },
   'webhook-configuration': { ...is.text('NAME'), help: "The tenant's MutatingWebhookConfiguration." },
 
@@ -89,6 +96,10 @@ export const RUN_FLAGS = {
   'tls-private-key-file': { ...is.text('FILE'), help: 'Its key.' },
   'tls-min-version': { ...is.tlsVersion, default: 'VersionTLS12', help: 'For both ports.' },
   'tls-cipher-suites': { ...is.cipherSuites, help: 'IANA names of the TLS 1.2 suites for both ports.' },
+  'tls-curve-preferences': {
+    ...curves,
+    help: "Go's numbers for the key exchanges that both ports allow, such as 29,23.",
+  },
   'permit-port-sharing': {
     ...is.boolean,
     default: 'false',

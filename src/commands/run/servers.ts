@@ -18,10 +18,15 @@ export async function serveWebhook(
   const { 'webhook-tls-cert-file': cert, 'webhook-tls-private-key-file': key, 'webhook-secure-port': port } = flags;
   if (!cert || !key || port === 0) return;
   const { webhookApp } = await import('../../webhook/app.ts');
-  const address = { host: flags['webhook-bind-address'], port };
   const options = {
-    ...address,
-    ...shared(flags),
+    host: flags['webhook-bind-address'],
+    port,
+    reusePort: flags['permit-port-sharing'],
+    tls: {
+      minVersion: flags['webhook-tls-min-version'] ?? flags['tls-min-version'],
+      ciphers: flags['webhook-tls-cipher-suites'] ?? flags['tls-cipher-suites'],
+      ecdhCurve: flags['webhook-tls-curve-preferences'] ?? flags['tls-curve-preferences'],
+    },
     keyPair: keyPairFiles(cert, key),
     handler: webhookApp(currentTenant),
   };
@@ -49,18 +54,16 @@ export async function serveHealth(
   const openPaths = flags['authorization-always-allow-paths'];
   const handler = healthHandler({ isReady: () => !draining.aborted, openPaths, authorize }, telemetry);
   const keyPair = cert && key ? keyPairFiles(cert, key) : throwaway(flags['tls-cipher-suites']);
-  const options = { host: flags['bind-address'], port, ...shared(flags), keyPair, handler };
+  const tls = {
+    minVersion: flags['tls-min-version'],
+    ciphers: flags['tls-cipher-suites'],
+    ecdhCurve: flags['tls-curve-preferences'],
+  };
+  const options = { host: flags['bind-address'], port, reusePort: flags['permit-port-sharing'], tls, keyPair, handler };
   await serveHttps({ name: 'health', ...options }, telemetry, stopped);
 }
 
 function throwaway(ciphers: string | undefined): ServeOptions['keyPair'] {
   const pair = selfSigned(ciphers && !ciphers.includes('ECDSA') ? 'rsa' : 'ec');
   return () => pair;
-}
-
-function shared(flags: RunFlags): Pick<ServeOptions, 'reusePort' | 'tls'> {
-  return {
-    reusePort: flags['permit-port-sharing'],
-    tls: { minVersion: flags['tls-min-version'], ciphers: flags['tls-cipher-suites'] },
-  };
 }

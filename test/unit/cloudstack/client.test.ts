@@ -3,12 +3,14 @@ import { createServer } from 'node:http';
 import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
 import { Authority } from '../../../lab/pki.ts';
+import { Workspace } from '../../../lab/workspace.ts';
 import { Api } from '../../../src/providers/cloudstack/client/api.ts';
 import { parseConfig } from '../../../src/providers/cloudstack/config/config.ts';
 import { Connection } from '../../../src/providers/cloudstack/client/connection.ts';
 import { featuresOf, readFeatures } from '../../../src/providers/cloudstack/client/features.ts';
 import { MEMBERS, VMS } from '../../../src/providers/cloudstack/client/resources.ts';
 import { createMetrics } from '../../../src/telemetry/metrics.ts';
+import { NOT_LOOPBACK, startProxy } from '../../support/proxies.ts';
 import { startDouble } from './rig.ts';
 
 async function connect(options = {}, config = {}) {
@@ -138,23 +140,31 @@ test('a server that quotes the request in its error does not get the key or the 
   expect(sent.filter((secret) => message.includes(secret))).toEqual([]);
 });
 
-test.skipIf(parseInt(process.versions.node) < 24 || process.platform !== 'linux')(
-  'HTTP_PROXY is followed, unless NO_PROXY names the server',
-  async () => {
-    const answering = async (who: string, host: string) => {
-      const server = createServer((_, response) => response.end(JSON.stringify({ reply: { who } })));
-      await once(server.listen(0, host), 'listening');
-      onTestFinished(() => void server.close());
-      return `http://${host}:${server.address().port}`;
-    };
-    const HTTP_PROXY = await answering('proxy', '127.0.0.1');
-    const config = parseConfig((await startDouble()).config({ 'api-url': await answering('server', '127.0.0.2') }));
-    const ask = (env) => new Connection(config, createMetrics(), env).send('listCapabilities', {});
+test.for([
+  { scheme: 'http', variable: 'HTTP_PROXY' },
+  { scheme: 'https', variable: 'https_proxy' },
+])('$variable is followed, unless NO_PROXY names the server', async ({ scheme, variable }) => {
+  const authority = await Authority.create('private');
+  const tls = scheme === 'https' ? await authority.issue({ name: 'cloudstack', hosts: [NOT_LOOPBACK] }) : undefined;
+  const double = await startDouble({ tls });
+  const proxy = await startProxy('http', { password: 'p@ss' });
+  const url = new URL(double.url.replace('127.0.0.1', NOT_LOOPBACK));
+  const config = parseConfig(double.config({ 'api-url': url.href }));
+  const files = new Workspace();
+  onTestFinished(() => files.remove());
+  const env = { [variable]: proxy.url, SSL_CERT_FILE: files.write('ca.crt', authority.cert) };
+  const askTwice = async (more = {}) => {
+    const api = new Api(new Connection(config, createMetrics(), { ...env, ...more }));
+    expect([await api.list(VMS), await api.list(VMS)]).toEqual([[], []]);
+  };
 
-    expect(await ask({ HTTP_PROXY })).toEqual({ who: 'proxy' });
-    expect(await ask({ HTTP_PROXY, NO_PROXY: '127.0.0.2' })).toEqual({ who: 'server' });
-  },
-);
+  await askTwice({ NO_PROXY: NOT_LOOPBACK });
+  expect(proxy.targets).toEqual([]);
+
+  await askTwice();
+  expect(new Set(proxy.targets)).toEqual(new Set([url.host]));
+  expect(proxy.connections).toBe(1);
+});
 
 test('nothing is sent by a replica that no longer leads', async () => {
   const { double, api } = await connect();

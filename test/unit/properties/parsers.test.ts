@@ -153,7 +153,7 @@ test('a valid cloud config is read back, from YAML and from JSON', () => {
   });
 });
 
-test('any kubeconfig names an HTTPS server, or gives an error of our own that quotes no credential', () => {
+test('any kubeconfig names a server, or gives an error of our own that quotes no credential', () => {
   const odd = (usual) =>
     fc.oneof({ weight: 12, arbitrary: usual }, { weight: 1, arbitrary: fc.jsonValue({ maxDepth: 1 }) });
   const object = (fields) => odd(fc.record(fields));
@@ -172,7 +172,7 @@ test('any kubeconfig names an HTTPS server, or gives an error of our own that qu
     document.chain((valid) => fc.oneof(fc.constant(valid), mangled(valid, YAML_PIECES))),
     (config) => {
       const { value, error } = outcome(() => Kubeconfig.load({ text: config }, telemetry.log));
-      expect(error?.name ?? value.server).toMatch(/^(Error$|https:\/\/)/);
+      expect(error?.name ?? value.server).toMatch(/^(Error$|https?:\/\/)/);
       expect(error?.message ?? '').not.toContain(SECRET.slice(3, -3));
       return !error;
     },

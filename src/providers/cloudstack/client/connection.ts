@@ -1,9 +1,9 @@
-import * as http from 'node:http';
-import * as https from 'node:https';
+import type { Agent, IncomingMessage } from 'node:http';
 import { urlToHttpOptions } from 'node:url';
 import * as z from 'zod/mini';
 import type { ProviderOptions } from '../../../cloud/provider.ts';
 import { messageOf } from '../../../lib/errors.ts';
+import { createAgent } from '../../../lib/http/agent.ts';
 import { readBody, request } from '../../../lib/http/request.ts';
 import { rateLimit } from '../../../lib/rate-limit.ts';
 import { backoff, pause } from '../../../lib/time.ts';
@@ -35,22 +35,15 @@ export class Connection {
   /** The largest page that the server allows, as far as is known. */
   pageSize = 500;
   readonly #metrics: ClientMetrics;
-  readonly #agent: http.Agent;
+  readonly #env: ProviderOptions['env'];
+  #agent: Promise<Agent> | undefined;
   #throttle: (() => Promise<void>) | undefined;
   #quietUntil = 0;
 
   constructor(config: Config, metrics: ClientMetrics, env: ProviderOptions['env'] = {}) {
     this.config = config;
     this.#metrics = metrics;
-    const { Agent } = config.apiUrl.protocol === 'https:' ? https : http;
-    // Like the Apache provider, this follows HTTPS_PROXY and NO_PROXY, but not for this machine. Node 20 ignores them.
-    const proxy = ['localhost', '127.0.0.1', '[::1]'].includes(config.apiUrl.hostname) ? {} : { proxyEnv: env };
-    this.#agent = new Agent({
-      keepAlive: true,
-      maxSockets: MAX_CONNECTIONS,
-      rejectUnauthorized: config.verifyTls,
-      ...proxy,
-    });
+    this.#env = env;
   }
 
   /** Spreads requests evenly, a little below the limit that the server states. */
@@ -133,9 +126,11 @@ export class Connection {
   }
 
   /** Always a POST: that keeps the key out of access logs, and some servers demand it. */
-  #post(form: string, signal?: AbortSignal): Promise<http.IncomingMessage> {
+  async #post(form: string, signal?: AbortSignal): Promise<IncomingMessage> {
+    const { apiUrl: server, verifyTls } = this.config;
+    this.#agent ??= createAgent({ server, env: this.#env, tls: { insecure: !verifyTls }, maxSockets: MAX_CONNECTIONS });
     const headers = { 'content-type': 'application/x-www-form-urlencoded', 'user-agent': 'underkube' };
-    const options = { ...urlToHttpOptions(this.config.apiUrl), method: 'POST', agent: this.#agent, headers, signal };
+    const options = { ...urlToHttpOptions(server), method: 'POST', agent: await this.#agent, headers, signal };
     return request(options, form, { silenceMs: SILENCE_MS });
   }
 }
