@@ -10,18 +10,22 @@ export interface NodeAddress {
 export interface Machine {
   providerID: string;
   name: string;
-  /** Halted means that the guest is known not to run. A machine that is migrating or of unknown state is not. */
+  /** `halted` means that the guest is known not to be running. A machine that is migrating, or whose state is unknown, is `running`. */
   state: 'running' | 'halted';
   /** The addresses, in a stable order. The list is empty when the infra reports none, which leaves a Node's addresses as they are. */
   addresses: NodeAddress[];
   /** Addresses that are not published, but that a kubelet may name with `--node-ip`. */
   otherAddresses?: string[];
+  /** For each type that appears here, the operator wants one of these addresses first, even if the Node has another first. */
+  preferredAddresses?: NodeAddress[];
+  /** Sentences that say why `addresses` is empty and what to check, for the Warning on a Node that has no address. */
+  whyNoAddress?: string;
   zone?: string;
   region?: string;
   instanceType?: string;
   /** When true, an initialized Node keeps its zone and region labels even if the machine's have changed. */
   topologyIsPinned?: boolean;
-  /** These are set on a Node that lacks them. Their keys must be in `Machines.nodeMetadata`. */
+  /** Annotations to set on a Node that lacks them. Their keys must be in `Machines.nodeMetadata`. */
   annotations?: StringMap;
   /** The hypervisor. Only `underkube status` shows it, and the tenant never learns it. */
   host?: string;
@@ -39,7 +43,7 @@ export interface Machines {
   owns(providerID: string): boolean;
   /** Finds a Node's machine, by its providerID if it has one. It answers from the cache, and reads the infra on a miss. */
   find(node: Node): Promise<Machine | undefined>;
-  /** As `find`, for a Node whose providerID we own, but it always reads the infra. Only this answer can get a Node deleted. */
+  /** As `find`, for a Node whose providerID we own, but it always reads the infra. A Node is deleted only on this answer. */
   confirm(node: Node): Promise<Machine | undefined>;
   /** The names or IDs under which this Node's machine could be known. The Node cache is indexed by them, so it is pure and cheap. */
   indexKeysOf(node: Node): string[];

@@ -5,7 +5,8 @@ import { trimMetadata, type Node, type Service, type StringMap } from '../kube/o
 import { NODES, SERVICES } from '../kube/resources.ts';
 import { WatchCache } from '../kube/watch-cache.ts';
 import { EXCLUDE_LABEL } from '../plans/backends.ts';
-import { addressWriters, PROVIDED_IP_ANNOTATION } from '../plans/node-addresses.ts';
+import { addressEvidence } from '../plans/kubelet-addresses.ts';
+import { PROVIDED_IP_ANNOTATION, WRITTEN_ADDRESSES_ANNOTATION } from '../plans/node-addresses.ts';
 import { isReady, MACHINE_LABELS } from '../plans/node.ts';
 import { needsRelease, PROVIDER_ANNOTATION } from '../plans/service-claim.ts';
 
@@ -13,10 +14,10 @@ import { needsRelease, PROVIDER_ANNOTATION } from '../plans/service-claim.ts';
 export const IDENTITY_SERVICE = 'default/kubernetes';
 
 const NODE_LABELS = [...Object.values(MACHINE_LABELS).flat(), EXCLUDE_LABEL];
-const NODE_ANNOTATIONS = [PROVIDED_IP_ANNOTATION, PROVIDER_ANNOTATION];
+const NODE_ANNOTATIONS = [PROVIDED_IP_ANNOTATION, PROVIDER_ANNOTATION, WRITTEN_ADDRESSES_ANNOTATION];
 const READY = [{ type: 'Ready', status: 'True' }];
 
-/** Every Node, indexed by the index keys of its machine. */
+/** Every Node, indexed by the names or IDs under which its machine could be known. */
 export function nodeCache(client: KubeClient, machines: Machines): WatchCache<Node> {
   return new WatchCache({
     client,
@@ -34,17 +35,18 @@ export function serviceCache(client: KubeClient): WatchCache<Service> {
 
 /** Keeps only the fields that the plans read, which is about a twentieth of a real Node. */
 export function trimNode(node: Node, { nodeMetadata }: Pick<Machines, 'nodeMetadata'>): Node {
-  const { name, uid, resourceVersion, deletionTimestamp, labels, annotations } = node.metadata;
-  const writers = addressWriters(node);
+  const { name, uid, resourceVersion, creationTimestamp, deletionTimestamp, labels, annotations } = node.metadata;
+  const evidence = addressEvidence(node);
   return {
     metadata: {
       name,
       uid,
       resourceVersion,
+      creationTimestamp,
       deletionTimestamp,
       labels: pick(labels, NODE_LABELS, nodeMetadata?.labels),
       annotations: pick(annotations, NODE_ANNOTATIONS, nodeMetadata?.annotations),
-      managedFields: writers.length > 0 ? writers : undefined,
+      managedFields: evidence.length > 0 ? evidence : undefined,
     },
     spec: { providerID: node.spec?.providerID, taints: node.spec?.taints },
     status: { addresses: node.status?.addresses, conditions: isReady(node) ? READY : undefined },

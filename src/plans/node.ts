@@ -2,7 +2,7 @@ import type { Machine, NodeAddress } from '../cloud/machines.ts';
 import type { Notice } from '../events/notice.ts';
 import { isLabelValue } from '../kube/names.ts';
 import type { Node, StringMap } from '../kube/objects.ts';
-import { kubeletManagesAddresses, planAddresses } from './node-addresses.ts';
+import { planAddresses } from './node-addresses.ts';
 import { PROVIDER_ANNOTATION } from './service-claim.ts';
 
 export const UNINITIALIZED_TAINT = 'node.cloudprovider.kubernetes.io/uninitialized';
@@ -20,7 +20,7 @@ export const MACHINE_LABELS = {
 
 export type Taint = NonNullable<NonNullable<Node['spec']>['taints']>[number];
 
-/** What differs between a Node and its machine. Lists are whole; maps hold only what changes. */
+/** The changes that make a Node agree with its machine. A list replaces the Node's, and a map holds only the keys that change. */
 export interface NodeChange {
   providerID?: string;
   taints?: Taint[];
@@ -33,24 +33,30 @@ export function hasTaint(node: Node, key: string): boolean {
   return node.spec?.taints?.some((taint) => taint.key === key) === true;
 }
 
+/** A Node's zone, region or instance type, from its label or else from that label's beta form. */
+export function labelOf({ metadata: { labels } }: Node, fact: keyof typeof MACHINE_LABELS): string | undefined {
+  const [key, beta] = MACHINE_LABELS[fact];
+  return labels?.[key] || labels?.[beta];
+}
+
 export function isReady(node: Node): boolean {
   return node.status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True') === true;
 }
 
-/** What a Node should be, given its machine. The webhook and the controller both apply it, so they cannot disagree. */
+/** Plans a Node's changes from its machine. The webhook and the controller both apply this plan, so they cannot disagree. */
 export function planNode(node: Node, machine: Machine, provider: string): { change: NodeChange; notices: Notice[] } {
   const joining = hasTaint(node, UNINITIALIZED_TAINT);
-  const { addresses, mismatch } = joining || !kubeletManagesAddresses(node) ? planAddresses(node, machine) : {};
-  const notices = [...(mismatch ? [mismatch] : []), ...(machine.notices ?? [])];
+  const { addresses, annotations: written, notice } = planAddresses(node, machine, joining);
+  const notices = [...(notice ? [notice] : []), ...(machine.notices ?? [])];
   // A machine that lacks the kubelet's address may be the wrong one, and a providerID can never be corrected.
-  if (joining && mismatch) return { change: {}, notices };
+  if (joining && notice?.reason === 'NodeIPMismatch') return { change: {}, notices };
 
   const change: NodeChange = addresses ? { addresses } : {};
   const labels = planLabels(node, machine, joining, notices);
   if (labels.length > 0) change.labels = Object.fromEntries(labels);
   const annotations = Object.entries({ ...machine.annotations, ...(joining && { [PROVIDER_ANNOTATION]: provider }) });
   const missing = annotations.filter(([key]) => node.metadata.annotations?.[key] === undefined);
-  if (missing.length > 0) change.annotations = Object.fromEntries(missing);
+  if (missing.length > 0 || written) change.annotations = { ...Object.fromEntries(missing), ...written };
   if (joining) change.taints = node.spec?.taints?.filter(({ key }) => key !== UNINITIALIZED_TAINT);
   if (joining && !node.spec?.providerID) change.providerID = machine.providerID;
   return { change, notices };
@@ -63,7 +69,7 @@ function planLabels(node: Node, machine: Machine, joining: boolean, notices: Not
     const pinned = fact !== 'instanceType' && machine.topologyIsPinned && !joining;
     const value = machine[fact];
     if (!value) return [];
-    const kept = (pinned && current[keys[0]]) || value;
+    const kept = (pinned && labelOf(node, fact)) || value;
     if (isLabelValue(value))
       return keys.filter((key) => current[key] !== kept).map((key): [string, string] => [key, kept]);
     // An invalid value from the webhook would make the API server refuse the Node.

@@ -177,7 +177,10 @@ describe('before a swap from the Go provider', () => {
       loadBalancerIP: '192.0.2.7',
     });
     const local = await servedByGo(lab, 'local', { externalTrafficPolicy: 'Local' });
-    const product = await lab.prepareKubevirt({ infraUser: INFRA_GRANTS.full });
+    const product = await lab.prepareKubevirt({
+      infraUser: INFRA_GRANTS.full,
+      config: { instancesV2: { topology: { followMigration: true } } },
+    });
 
     const before = await doctor(...product.args);
 

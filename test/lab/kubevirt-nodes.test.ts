@@ -155,35 +155,9 @@ test('addresses follow the machine, and an empty report keeps the last ones', as
   expect(ipsOf(await tenant.nodes.get('w1'))).toEqual(['10.0.0.9']);
 });
 
-test("a kubelet's own addresses stay, while those that the Go provider wrote are kept up to date", async () => {
-  await infra.addMachine('own', { addresses: ['10.0.0.5'], instanceType: 'small' });
-  await infra.addMachine('swapped', { addresses: ['10.0.0.6'] });
-  const settled = (name) => ({ uninitialized: false, providerID: `kubevirt://${name}` });
-  await tenant.join('own', { ...settled('own'), addresses: [internal('10.0.2.2')] });
-  await tenant.join('swapped', settled('swapped'));
-  await tenant.nodes.patchStatus('swapped', { status: { addresses: [internal('10.0.0.1')] } });
-  await lab.deployKubevirt();
-
-  await comesTo('swapped', (node) => expect(ipsOf(node)).toEqual(['10.0.0.6']));
-  await comesTo('own', (node) => expect(node.metadata.labels['node.kubernetes.io/instance-type']).toBe('small'));
-  expect(ipsOf(await tenant.nodes.get('own'))).toEqual(['10.0.2.2']);
-
-  const patch = JSON.stringify({ status: { addresses: [internal('10.0.2.3')] } });
-  await tenant.kubectl([
-    'patch',
-    'node/swapped',
-    '--subresource=status',
-    '--type=merge',
-    '--field-manager=kubelet',
-    '-p',
-    patch,
-  ]);
-  await consistently(async () => expect(ipsOf(await tenant.nodes.get('swapped'))).toEqual(['10.0.2.3']));
-});
-
 test.each([
   { followMigration: true, zone: 'zone-b' },
-  { followMigration: false, zone: 'zone-a' },
+  { followMigration: undefined, zone: 'zone-a' },
 ])(
   'with followMigration $followMigration, a live migration leaves the Node in $zone',
   async ({ followMigration, zone }) => {
@@ -201,6 +175,8 @@ test.each([
         zone,
       ]);
     });
+    if (followMigration) return;
+    expect((await tenant.event('w1', 'TopologyChanged')).message).toMatch(/zone-a.*zone-b.*followMigration/);
   },
 );
 

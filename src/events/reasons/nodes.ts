@@ -10,6 +10,20 @@ export const NODE_REASONS = {
     meaning: "The kubelet's `--node-ip` is none of its machine's addresses. A joining Node stays uninitialized.",
     fix: 'Correct or remove `--node-ip`.',
   },
+  NoNodeAddress: {
+    meaning:
+      'The Node has no IP address, because its machine reports none that the Node can have first. It gets one when that changes.',
+    fix: "Check the machine's network. KubeVirt: run the QEMU guest agent, or name another network in `instancesV2.addresses.internal`.",
+  },
+  KubeletKeepsAddresses: {
+    meaning:
+      "The kubelet replaced the machine's addresses with others. They are left alone until the machine's change.",
+    fix: 'Run the kubelet with `--cloud-provider=external`, or correct its `--node-ip`.',
+  },
+  TopologyChanged: {
+    meaning: "The Node's VM is now in another zone or region. The Node keeps its labels.",
+    fix: 'Migrate the VM back, replace the Node, or set `instancesV2.topology.followMigration` to true.',
+  },
   ForeignProviderID: {
     meaning: "An uninitialized Node has another cloud's providerID.",
     fix: "Correct the kubelet's `--provider-id`, delete the Node and restart the kubelet.",

@@ -1,16 +1,16 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { trimNode } from '../../../src/controller/caches.ts';
-import { PROVIDED_IP_ANNOTATION } from '../../../src/plans/node-addresses.ts';
+import { PROVIDED_IP_ANNOTATION, WRITTEN_ADDRESSES_ANNOTATION } from '../../../src/plans/node-addresses.ts';
 import { planNode, SHUTDOWN_TAINT, UNINITIALIZED_TAINT } from '../../../src/plans/node.ts';
 import { CLUSTER_NAMESPACE_ANNOTATION } from '../../../src/providers/kubevirt/machines/machines.ts';
 import { mutateNode } from '../../../src/webhook/mutate-node.ts';
 import { admitted } from './admitted.ts';
 import { forAll, mapOf, maybe, mergePatch, wire } from './seeded.ts';
 
-/** What NodeRestriction lets a kubelet set, of the labels that a cloud provider has a use for. */
 const trimmed = (one) => trimNode(one, { nodeMetadata: { labels: [], annotations: [CLUSTER_NAMESPACE_ANNOTATION] } });
 
+/** What NodeRestriction lets a kubelet set, of the labels that a cloud provider has a use for. */
 const KUBELET_LABELS = [
   'topology.kubernetes.io/zone',
   'topology.kubernetes.io/region',
@@ -32,7 +32,7 @@ const labelValue = fc.constantFrom('a', 'b', '');
 const fact = maybe(fc.oneof(labelValue, fc.string({ unit: 'grapheme' }), fc.constantFrom('x'.repeat(64), 'a\n', '-a')));
 const providedIp = fc.array(fc.oneof(ip, fc.constantFrom('::', 'FD00:0::1', ' ', 'no')), { maxLength: 2 });
 const wroteAddresses = fc.record({
-  manager: fc.constantFrom('kubelet', 'underkube'),
+  manager: fc.constantFrom('kubelet', 'underkube', 'cloudstack-ccm'),
   fieldsV1: fc.constantFrom({}, { 'f:status': { 'f:addresses': { 'k:{"type":"InternalIP"}': { '.': {} } } } }),
 });
 
@@ -42,7 +42,13 @@ const node = fc
       name: fc.constant('worker-1'),
       labels: mapOf([...KUBELET_LABELS, 'example.com/a~b'], labelValue),
       annotations: mapOf(
-        [PROVIDED_IP_ANNOTATION, CLUSTER_NAMESPACE_ANNOTATION, 'underkube.io/provider', 'note'],
+        [
+          PROVIDED_IP_ANNOTATION,
+          CLUSTER_NAMESPACE_ANNOTATION,
+          'underkube.io/provider',
+          WRITTEN_ADDRESSES_ANNOTATION,
+          'note',
+        ],
         providedIp.map(String),
       ),
       managedFields: maybe(fc.array(wroteAddresses, { maxLength: 2 })),
@@ -63,6 +69,7 @@ const machine = fc.record({
   providerID: fc.constant('cloud://worker-1'),
   addresses,
   otherAddresses: maybe(fc.array(ip, { maxLength: 1 })),
+  preferredAddresses: maybe(addresses),
   zone: fact,
   region: fact,
   instanceType: fact,
@@ -119,6 +126,14 @@ test('a providerID, and the taints that are not ours to lift, are never changed,
     expect(spec.providerID).toBe(isInitialized ? one.spec.providerID || its.providerID : one.spec.providerID);
     expect(others(spec)).toEqual(others(one.spec));
     expect(listed).toEqual([...new Set(listed)]);
+  }));
+
+test("an initialized Node's first InternalIP stays first while its machine has it, unless someone asks for another", () =>
+  forAll(pair, ([one, its]) => {
+    const firstOf = ({ status }) => status?.addresses?.find(({ type }) => type === 'InternalIP')?.address;
+    const isOffered = its.addresses.some(({ type, address }) => type === 'InternalIP' && address === firstOf(one));
+    if (isJoining(one) || one.metadata.annotations?.[PROVIDED_IP_ANNOTATION] || !isOffered) return;
+    expect(firstOf(byController(one, { ...its, preferredAddresses: undefined }))).toBe(firstOf(one));
   }));
 
 test('the cache keeps all of a Node that its plan reads', () =>

@@ -158,8 +158,8 @@ export const SCHEMA = {
             region: { ...labelValue, help: 'Used where that source gives none.' },
             followMigration: {
               ...boolean,
-              default: true,
-              help: "Off keeps a Node's first zone and region, which its volumes' affinity may rely on.",
+              default: false,
+              help: 'Relabels a Node whose VM moves to another zone or region. Volumes bound to the old one then no longer fit the Node.',
             },
           },
         },
@@ -168,7 +168,7 @@ export const SCHEMA = {
           keys: {
             internal: {
               ...networks,
-              help: 'Which addresses are InternalIPs, in order. Empty means all that are not external.',
+              help: 'Which addresses are InternalIPs, in order. Setting it reorders existing Nodes. Empty means all that are not external.',
             },
             external: { ...networks, help: 'Which addresses are ExternalIPs, in order.' },
             onePerFamily: {

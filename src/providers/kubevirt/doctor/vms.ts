@@ -79,7 +79,7 @@ export function checkReach(inventory: Inventory): Finding[] {
     .filter(({ endpoints }) => endpoints.length === 0)
     .map(
       ({ metadata, addresses }) =>
-        `${metadata.name}: ${addresses.map(({ ip }) => ip).join(', ') || 'reports no address'}`,
+        `${metadata.name}: ${addresses.flatMap(({ ip, network }) => (network ? ip : [])).join(', ') || 'reports no address'}`,
     );
   if (items.length === 0) {
     return [

@@ -3,7 +3,7 @@ import { hasCode } from '../../../kube/api-error.ts';
 import type { KubeClient } from '../../../kube/client.ts';
 import { NODES } from '../../../kube/resources.ts';
 import { ExpiringCache } from '../../../lib/expiring-cache.ts';
-import { MACHINE_LABELS } from '../../../plans/node.ts';
+import { labelOf } from '../../../plans/node.ts';
 
 export interface Topology {
   zone?: string;
@@ -21,7 +21,7 @@ const UNREADABLE: Notice = {
     'ClusterRole, or set instancesV2.topology.from, or set instancesV2.zoneAndRegionEnabled to false.',
 };
 
-/** The zones of infra Nodes. We may only `get` them, so each is read when first needed and again when it has aged. */
+/** The zones and regions of infra Nodes. Our role may not watch Nodes, so each is read when needed and cached for a while. */
 export class Hosts {
   readonly #client: KubeClient;
   // No admission should wait for a host that has been read before, so an expired answer is served while it is refreshed.
@@ -41,9 +41,8 @@ export class Hosts {
 
   async #read(host: string): Promise<Topology> {
     try {
-      const labels = (await this.#client.api(NODES).find(host))?.metadata.labels ?? {};
-      const valueOf = ([key, beta]: readonly [string, string]): string | undefined => labels[key] ?? labels[beta];
-      return { zone: valueOf(MACHINE_LABELS.zone), region: valueOf(MACHINE_LABELS.region) };
+      const node = await this.#client.api(NODES).find(host);
+      return node ? { zone: labelOf(node, 'zone'), region: labelOf(node, 'region') } : {};
     } catch (error) {
       if (hasCode(error, 403)) return { notices: [UNREADABLE] };
       throw error;

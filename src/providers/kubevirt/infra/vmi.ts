@@ -32,10 +32,10 @@ export interface VmiRecord extends VmRecord {
   networks: readonly VmiNetwork[];
   /** What the VMI reports now, and its last addresses on each network whose report is blank or bogus. */
   addresses: VmiAddress[];
-  /** The last few addresses that we saw this VMI give up. */
+  /** The last few addresses that we saw this VMI give up, on a network where it went on reporting others. */
   formerAddresses: string[] | undefined;
-  /** Whether we have watched this VMI since it was created, and so know every address that it has reported. */
-  seenFromStart: boolean;
+  /** When we saw the VMI being created. It is undefined for an older VMI, whose earlier reports we do not know. */
+  createdAt: number | undefined;
   /** Whether the launcher is older than KubeVirt 1.2. It is kept because a migration briefly clears the version. */
   hasOldLauncher: boolean;
   /** Whether the VM is reached at its launcher Pod's address, so that a Service's selector works. */
@@ -90,7 +90,7 @@ export function vmiRecordOf(vmi: Vmi, scope: Scope, previous?: VmiRecord, isNew 
     // V8 gives a list that was built up room for seventeen items. A copy takes only the memory that it needs.
     addresses: addresses.slice(),
     formerAddresses: previous && formerAddresses(previous, addresses),
-    seenFromStart: previous ? previous.seenFromStart : isNew,
+    createdAt: isNew && !previous ? Date.now() : previous?.createdAt,
     hasOldLauncher: isOld,
     hasPodNetwork: networks.some(isPodNetwork),
     needsSelector: networks.some(({ kind }) => kind === 'pod-plugin'),
@@ -108,7 +108,9 @@ function isReady({ status: { phase, conditions = [], migrationState } = {} }: Vm
 }
 
 function formerAddresses(previous: VmiRecord, current: VmiAddress[]): string[] | undefined {
-  const had = previous.addresses.filter(({ network }) => network !== undefined).map(({ ip }) => ip);
+  const isReporting = ({ network }: VmiAddress): boolean =>
+    network !== undefined && current.some((one) => one.network === network);
+  const had = previous.addresses.filter(isReporting).map(({ ip }) => ip);
   const former = [...(previous.formerAddresses ?? []), ...had].filter((ip) => !current.some((one) => one.ip === ip));
   return former.length > 0 ? former.slice(-MAX_FORMER_ADDRESSES) : undefined;
 }

@@ -3,7 +3,7 @@ import { firstDnsLabel, isDnsSubdomain } from '../../../kube/names.ts';
 import type { Node } from '../../../kube/objects.ts';
 import type { VmRecord, VmiRecord } from '../infra/vmi.ts';
 
-/** A Node label that names the Node's VMI outright. */
+/** A Node label whose value is the name of the Node's VMI. */
 export const INSTANCE_ID_LABEL = 'node.kubernetes.io/instance-id';
 
 const SCHEME = 'kubevirt://';
@@ -12,14 +12,14 @@ export function providerIDOf(name: string): string {
   return SCHEME + name;
 }
 
-/** The machine in `kubevirt://<name>`, or in OpenShift's `kubevirt://<namespace>/<name>` when the namespace is ours. */
+/** The VM's name in `kubevirt://<name>`, or in OpenShift's `kubevirt://<namespace>/<name>` when the namespace is ours. */
 export function machineNameIn(providerID: string, namespace: string): string | undefined {
   const prefix = [`${SCHEME}${namespace}/`, SCHEME].find((one) => providerID.startsWith(one));
   const name = prefix && providerID.slice(prefix.length);
   return name && isDnsSubdomain(name) ? name : undefined;
 }
 
-/** The machine that a Node names outright. Only a Node that names none is matched by its own name. */
+/** The VM's name in a Node's providerID or instance-id label. Only a Node that has neither is matched by its own name. */
 export function namedMachine({ metadata, spec }: Node, namespace: string): string | undefined {
   return spec?.providerID
     ? machineNameIn(spec.providerID, namespace)
@@ -35,7 +35,10 @@ export function vmiIndexKeys({ metadata: { name }, hostname }: VmiRecord): strin
   return name === hostname ? [name] : [name, hostname];
 }
 
-/** The VMI for a Node's name: the one of that name, else of that guest hostname, else either as its first DNS label. */
+/**
+ * Finds the VMI that has the Node's name, or else the VMI whose guest has that hostname. If there is none, it tries the
+ * first DNS label of the Node's name in the same way. `lookup` returns the VMIs that have a given name or hostname.
+ */
 export function matchByName(nodeName: string, lookup: (indexKey: string) => VmiRecord[]): VmiRecord | undefined {
   const whole = lookup(nodeName);
   const tiers = [whole.filter(({ metadata }) => metadata.name === nodeName), whole, lookup(firstDnsLabel(nodeName))];
@@ -46,13 +49,14 @@ export function matchByName(nodeName: string, lookup: (indexKey: string) => VmiR
     const names = ours.map(({ metadata }) => metadata.name).sort();
     throw new TerminalError({
       reason: 'AmbiguousMachine',
-      message: `The VMIs ${names.join(', ')} all answer to ${nodeName}. Name one in the Node label ${INSTANCE_ID_LABEL}.`,
+      message: `The VMIs ${names.join(', ')} all have the name or hostname ${nodeName}. Name one in the Node label ${INSTANCE_ID_LABEL}.`,
     });
   }
-  return ownOrRefused(tiers.flat()[0]);
+  return refuseIfForeign(tiers.flat()[0]);
 }
 
-export function ownOrRefused<T extends VmRecord>(machine: T | undefined): T | undefined {
+/** Returns the machine, or throws if its labels say that it belongs to another tenant cluster. */
+export function refuseIfForeign<T extends VmRecord>(machine: T | undefined): T | undefined {
   if (!machine?.foreign) return machine;
   throw new KnownError({
     reason: 'ForeignMachine',
