@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
-import { JOURNAL_ANNOTATION } from '../../src/providers/cloudstack/state/journal.ts';
+import { JOURNAL_ANNOTATION, type Entries } from '../../src/providers/cloudstack/state/journal.ts';
 import { loadBalancerName } from '../../src/cloud/load-balancers.ts';
 import type { Service } from '../../src/kube/objects.ts';
 import { SERVICES } from '../../src/kube/resources.ts';
@@ -26,6 +26,8 @@ const CLOUDS: CloudOptions[] = [
 ];
 const PROXY_PROTOCOL = 'service.beta.kubernetes.io/cloudstack-load-balancer-proxy-protocol';
 const STRANGER = '203.0.113.7';
+/** A new leader has this long to read the journals, which also covers the delay of the test's own watch. */
+const TAKEOVER_MS = 1_000;
 
 const isWrite = (command: string | null): boolean => !/^(list|query)/.test(command ?? '');
 
@@ -73,6 +75,7 @@ export async function cloudstackWorld(lab: TenantLab, seed: number): Promise<Wor
   return {
     tenant,
     infra,
+    identifiesHalted: true,
     prepare: (options) => lab.prepare('external-cloudstack', config, options),
     addMachine: async (name) => boot(name, 'Running'),
     haltMachine: async (name) => void boot(name, 'Stopped'),
@@ -90,9 +93,11 @@ export async function cloudstackWorld(lab: TenantLab, seed: number): Promise<Wor
     },
     calm: () => void (fault = undefined),
 
-    async checkLoadBalancers(exposed, members) {
+    async checkLoadBalancers(exposed, members, excuse) {
       const services = exposed.map(({ service }) => service);
-      const ours = cloud.acquired().filter((ip) => !theirs.includes(ip) && !isForfeit(cloud.address(ip)));
+      const forfeit = cloud.acquired().filter((ip) => isForfeit(cloud.address(ip)) && cloud.rulesOn(ip).length === 0);
+      forfeit.forEach(() => excuse('leakBetweenLeaders'));
+      const ours = cloud.acquired().filter((ip) => !theirs.includes(ip) && !forfeit.includes(ip));
       assert.deepEqual(
         ours.sort(),
         services.flatMap(addressesOf).sort(),
@@ -136,18 +141,25 @@ function checkLoadBalancer(cloud: Cloud, service: Service, members: Member[]): v
 }
 
 /**
- * The one leak that the manual admits: a Service that loses its finalizer between two leaders takes its journal along, and
- * the untagged address that the journal names then stays. Under one leader there is no such excuse.
+ * The one leak that the manual admits. A leader notes an address in the journal, and ends before it has tagged it. If the
+ * Service then goes without its finalizer before the next leader has begun, the journal goes too and the address stays.
  */
 function watchJournals(lab: TenantLab, signal: AbortSignal): (address: Address) => boolean {
-  const lost: string[] = [];
+  const lost: { ip: string; notedAt: number; lostAt: number }[] = [];
   const services = new WatchCache<Service>({ client: lab.tenant.client, resource: SERVICES, trim: (one) => one });
   services.start(signal).subscribe((_, after, before) => {
-    const journal = before?.metadata.annotations?.[JOURNAL_ANNOTATION];
-    if (!after && journal) lost.push(...(journal.match(/\d+\.\d+\.\d+\.\d+/g) ?? []));
+    const { acquiring }: Entries = JSON.parse(before?.metadata.annotations?.[JOURNAL_ANNOTATION] ?? '{}');
+    if (!after && acquiring) lost.push({ ip: acquiring.ip, notedAt: Date.parse(acquiring.at), lostAt: Date.now() });
   }, signal);
-  const terms = () => lab.products.flatMap(({ logs }) => logs).filter(({ msg }) => msg === 'leading').length;
-  return ({ ipaddress, tags }) => tags.size === 0 && lost.includes(ipaddress) && terms() > 1;
+  const nextLeaderAfter = (time: number): number | undefined =>
+    lab.products
+      .flatMap(({ logs }) => logs.filter(({ msg }) => msg === 'leading'))
+      .map((record) => Date.parse(String(record['time'])))
+      .sort((a, b) => a - b)
+      .find((began) => began > time);
+  return ({ ipaddress, tags }) =>
+    tags.size === 0 &&
+    lost.some(({ ip, notedAt, lostAt }) => ip === ipaddress && lostAt < (nextLeaderAfter(notedAt) ?? 0) + TAKEOVER_MS);
 }
 
 async function linkTo(double: CloudStackDouble, over: AbortController): Promise<Link> {

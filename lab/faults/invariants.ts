@@ -1,8 +1,9 @@
 import assert from 'node:assert/strict';
+import { loadBalancerName } from '../../src/cloud/load-balancers.ts';
 import type { Node, Service } from '../../src/kube/objects.ts';
-import { SERVICES } from '../../src/kube/resources.ts';
-import { WatchCache } from '../../src/kube/watch-cache.ts';
 import { addressesOf, CLEANUP_FINALIZER, SHUTDOWN_TAINT, taintsOf, UNINITIALIZED_TAINT } from '../objects.ts';
+import { AddressHistory } from './address-history.ts';
+import type { Excusing } from './excuses.ts';
 import type { Workload } from './workload.ts';
 import type { Member, World } from './world.ts';
 
@@ -10,28 +11,18 @@ import type { Member, World } from './world.ts';
 export class Invariants {
   readonly #world: World;
   readonly #workload: Workload;
-  /** By UID, each address that a Service has shown since its first, with no repeats in a row. */
-  readonly #shown = new Map<string, string[]>();
+  readonly #addresses: AddressHistory;
 
   /** It watches the tenant's Services until `signal` aborts. */
   constructor(world: World, workload: Workload, signal: AbortSignal) {
     this.#world = world;
     this.#workload = workload;
-    const services = new WatchCache<Service>({ client: world.tenant.client, resource: SERVICES, trim: (one) => one });
-    services.start(signal).subscribe((_, service) => {
-      if (!service) return;
-      const shown = this.#shown.get(service.metadata.uid) ?? [];
-      const address = addressesOf(service).join();
-      if (address !== (shown.at(-1) ?? '')) this.#shown.set(service.metadata.uid, [...shown, address]);
-    }, signal);
+    this.#addresses = new AddressHistory(world.tenant.client, signal);
   }
 
   /** What no later work could put right. */
-  async checkSafety(): Promise<void> {
-    for (const { service, retyped } of this.#workload.services) {
-      const shown = this.#shown.get(service.metadata.uid) ?? [];
-      assert.ok(retyped || shown.length <= 1, `${service.metadata.name} lost its address: ${JSON.stringify(shown)}`);
-    }
+  async checkSafety(excuse: Excusing = () => {}): Promise<void> {
+    for (const { service } of this.#workload.services) this.#addresses.check(service, excuse);
     const nodes = new Set((await this.#world.tenant.nodes.list()).map(({ metadata }) => metadata.uid));
     for (const { name, state, nodeUID } of this.#workload.members) {
       assert.ok(state === 'destroyed' || nodes.has(nodeUID), `the ${state} machine ${name} lost its Node`);
@@ -39,14 +30,17 @@ export class Invariants {
     await this.#world.checkNeighbour();
   }
 
-  /** What the product must reach once the faults have stopped. */
-  async checkConvergence(): Promise<void> {
-    const { tenant } = this.#world;
+  /** What the product must reach once the faults have stopped. `backingOff` has the keys that its queues will retry. */
+  async checkConvergence(excuse: Excusing = () => {}, backingOff: string[] = []): Promise<void> {
+    const { tenant, identifiesHalted } = this.#world;
     const { members, services: wanted, podNodes } = this.#workload;
     const nodes = await tenant.nodes.list();
     for (const member of members) {
       const node = nodes.find(({ metadata }) => metadata.name === member.name);
-      if (node) checkNode(node, member);
+      const isUnidentifiable = member.state === 'destroyed' || (member.state === 'halted' && !identifiesHalted);
+      // A Node with no providerID is rightly kept, and stays uninitialized, while no machine answers to its name.
+      if (node && isUnidentifiable && isUntouched(node)) excuse('unidentifiedNode');
+      else if (node) checkNode(node, member);
     }
 
     const services = await tenant.services.list({ fieldSelector: 'metadata.name!=kubernetes' });
@@ -55,18 +49,25 @@ export class Invariants {
       wanted.map(({ service }) => service.metadata.name).sort(),
       'deleted Services are gone',
     );
+    const waiting = services.filter(waitsForEndpoints);
+    waiting.forEach(() => excuse('emptySlicesRetried'));
     for (const service of services) checkService(service);
     const exposed = services
       .filter(({ spec }) => spec?.type === 'LoadBalancer')
       .map((service) => ({ service, podNodes: podNodes.get(service.metadata.name) ?? [] }));
-    await this.#world.checkLoadBalancers(exposed, members);
+    await this.#world.checkLoadBalancers(exposed, members, excuse);
+    const retried = backingOff.filter((key) => !waiting.some((one) => key === `services ${loadBalancerName(one)}`));
+    assert.deepEqual(retried, [], 'no work is still being retried');
   }
+}
+
+function isUntouched(node: Node): boolean {
+  const taints = taintsOf(node);
+  return !node.spec?.providerID && taints.includes(UNINITIALIZED_TAINT) && !taints.includes(SHUTDOWN_TAINT);
 }
 
 function checkNode(node: Node, { name, state, ready, providerID, addresses, labels = {} }: Member): void {
   const taints = taintsOf(node);
-  // A Node whose machine stopped before it was initialized cannot be identified, and is rightly kept.
-  if (state !== 'running' && taints.includes(UNINITIALIZED_TAINT) && !node.spec?.providerID) return;
   assert.ok(state !== 'destroyed', `the destroyed machine ${name} still has its Node`);
   assert.equal(node.spec?.providerID, providerID, `${name} has its providerID`);
   assert.ok(!taints.includes(UNINITIALIZED_TAINT), `${name} is initialized`);
@@ -86,6 +87,11 @@ function checkService(service: Service): void {
   assert.equal(condition?.status, exposed ? 'True' : undefined, `${name} is Ready only as a LoadBalancer`);
   // Having nowhere to send traffic can be the truth, and the world checks whether it is.
   const { reason = 'Provisioned', message = '' } = condition ?? {};
-  const settled = ['Provisioned', 'NoBackends'].includes(reason) || message.includes('would hold no address');
+  const settled = ['Provisioned', 'NoBackends'].includes(reason) || waitsForEndpoints(service);
   assert.ok(settled, `${name} still reports ${reason}: ${message}`);
+}
+
+function waitsForEndpoints({ spec, status }: Service): boolean {
+  const saysSo = status?.conditions?.some(({ message }) => message.includes('would hold no address'));
+  return spec?.externalTrafficPolicy === 'Local' && saysSo === true;
 }

@@ -9,6 +9,7 @@ import { CLUSTER_NAME } from '../kubevirt.ts';
 import type { Lab } from '../lab.ts';
 import { addressesOf, newService } from '../objects.ts';
 import { eventually } from '../waits.ts';
+import type { Excusing } from './excuses.ts';
 import { linkTo } from './link.ts';
 import type { Exposed, MachineFacts, Member, Operation, World } from './world.ts';
 
@@ -55,6 +56,8 @@ export async function kubevirtWorld(lab: Lab): Promise<World> {
         await eventually(() => Promise.all([infra.vms.list(), infra.vmis.list()]));
       },
     },
+    // A Node is matched by its VMI, and a halted VM has none.
+    identifiesHalted: false,
     prepare: (options) => lab.prepareKubevirt({ ...options, infraUser: link.user }),
     addMachine: (name) => boot('addMachine', name),
     haltMachine: (name) => infra.haltMachine(name),
@@ -67,7 +70,7 @@ export async function kubevirtWorld(lab: Lab): Promise<World> {
     ],
     calm: () => infra.allocator.resume(),
 
-    async checkLoadBalancers(exposed, members) {
+    async checkLoadBalancers(exposed, members, excuse) {
       const mirrors = (await infra.services.list()).filter(isOurs);
       assert.deepEqual(
         mirrors.map(({ metadata }) => metadata.name).sort(),
@@ -82,7 +85,7 @@ export async function kubevirtWorld(lab: Lab): Promise<World> {
         assert.ok(mirror);
         checkMirror(one.service, mirror);
         const owned = slices.filter(({ metadata }) => metadata.ownerReferences?.[0]?.uid === mirror.metadata.uid);
-        checkRouting(one, mirror, owned, members);
+        checkRouting(one, mirror, owned, members, excuse);
       }
     },
 
@@ -111,17 +114,18 @@ function checkRouting(
   mirror: Service,
   slices: EndpointSlice[],
   members: Member[],
+  excuse: Excusing,
 ): void {
   const { name } = service.metadata;
   const isLocal = service.spec?.externalTrafficPolicy === 'Local';
   const selectsVms = mirror.spec?.selector?.[CLUSTER_LABEL] !== undefined;
   const backends = members.filter((one) => one.state === 'running' && (!isLocal || podNodes.includes(one.name)));
   // A selector is not given up for slices that would be empty.
-  if (!isLocal || backends.length > 0)
-    assert.equal(selectsVms, !isLocal, `the mirror of ${name} selects VMs unless it is Local`);
+  if (isLocal && selectsVms && backends.length === 0) excuse('selectorKept');
+  else assert.equal(selectsVms, !isLocal, `the mirror of ${name} selects VMs unless it is Local`);
   if (!isLocal) assert.deepEqual(mirror.spec?.selector, VM_SELECTOR);
   // Slices from a Local past stay until Kubernetes' own take over, which here is never.
-  if (!isLocal && slices.length === 0) return;
+  if (!isLocal && slices.length === 0) return excuse('routedByKubernetes');
   assert.deepEqual(
     slices.flatMap(({ endpoints }) => endpoints?.flatMap(({ addresses }) => addresses) ?? []).sort(),
     backends.flatMap(({ addresses }) => addresses).sort(),

@@ -56,9 +56,28 @@ export class Replicas {
     }
   }
 
-  /** How often the running processes have put off work that failed. */
-  retries(): number {
-    return this.all.flatMap(({ process }) => process.logs).filter(({ msg }) => msg === 'will retry').length;
+  /**
+   * The work that a leader will try again, each as a queue's name and a key. A back-off can outlast any quiet period, so
+   * this follows each key in the debug log instead of counting retries.
+   */
+  backingOff(): string[] {
+    return this.all.flatMap(({ process }) => {
+      const keys = new Set<string>();
+      for (const { msg, queue, key } of process.logs) {
+        if (msg === 'leading' || msg === 'lost the Lease') keys.clear();
+        if (msg === 'backing off') keys.add(`${String(queue)} ${String(key)}`);
+        if (msg === 'no longer backing off') keys.delete(`${String(queue)} ${String(key)}`);
+      }
+      return [...keys];
+    });
+  }
+
+  /** What the running processes have failed at outside their queues since `time`, such as a watch or a renewal of the Lease. */
+  failuresSince(time: Date): string[] {
+    return this.all
+      .flatMap(({ process }) => process.logs)
+      .filter((record) => record.msg.startsWith('cannot ') && new Date(String(record['time'])) > time)
+      .map(({ msg }) => msg);
   }
 
   checkAlive(): void {

@@ -4,6 +4,7 @@ import { pause } from '../../src/lib/time.ts';
 import { TENANT_GRANTS } from '../grants.ts';
 import type { LaunchOptions } from '../product.ts';
 import { eventually } from '../waits.ts';
+import type { Excuse, Excusing } from './excuses.ts';
 import { faultsOf, furtherFault, type Fault, type Stage } from './faults.ts';
 import { Invariants } from './invariants.ts';
 import { linkTo, type Link } from './link.ts';
@@ -14,16 +15,20 @@ import type { World } from './world.ts';
 
 /** Most seeds leave resyncs at 5 minutes, which would not cover for a lost event. The rest show that they write nothing. */
 const EAGER_RESYNC = ['--min-resync-period=300ms', '--node-status-update-frequency=300ms', '--orphan-sweep-period=1s'];
+/** Only the debug log says which keys are backing off. */
+const DEBUG_LOG = '--v=4';
 const QUIET_MS = 1_000;
 
 export interface SeedOptions extends Pick<LaunchOptions, 'command'> {
   /** How long the product gets to converge. The default covers its longest back-off twice. */
   patienceMs?: number;
+  /** It is told which excuses the seed needed in order to pass. */
+  onPassed?: (excuses: Excuse[]) => void;
 }
 
 /** Runs one seed's operations and faults, then checks the invariants. A failure names the seed and tells its history. */
 export async function runSeed(world: World, seed: number, options: SeedOptions = {}): Promise<void> {
-  const { command, patienceMs = 60_000 } = options;
+  const { command, patienceMs = 60_000, onPassed } = options;
   const random = new Random(seed);
   const history: string[] = [];
   const note = (what: string): void => void history.push(`${new Date().toISOString()} ${what}`);
@@ -34,7 +39,8 @@ export async function runSeed(world: World, seed: number, options: SeedOptions =
   try {
     const [webhook, eager] = [random.chance(60), random.chance(30)];
     note(`two replicas, ${webhook ? 'one with the' : 'no'} webhook, ${eager ? 'eager' : 'default'} resyncs`);
-    const shared = { command, tenantUser: links.tenant.user, flags: [...SHORT_LEASE, ...(eager ? EAGER_RESYNC : [])] };
+    const flags = [...SHORT_LEASE, DEBUG_LOG, ...(eager ? EAGER_RESYNC : [])];
+    const shared = { command, tenantUser: links.tenant.user, flags };
     const replicas = new Replicas([await world.prepare({ ...shared, webhook }), await world.prepare(shared)]);
     await Promise.all(replicas.all.map((replica) => replica.start({ wait: false })));
     for (let count = 0; count < 2; count++) note(await workload.join());
@@ -67,7 +73,8 @@ export async function runSeed(world: World, seed: number, options: SeedOptions =
 
     world.calm();
     note('the faults have stopped');
-    await settle(invariants, replicas, Object.values(links), patienceMs);
+    const excuses = await settle(invariants, replicas, Object.values(links), patienceMs);
+    onPassed?.(excuses);
   } catch (error) {
     throw new Error(`seed ${seed} failed: ${explain(error)}\n\nIts history:\n${history.join('\n')}`, { cause: error });
   } finally {
@@ -76,22 +83,29 @@ export async function runSeed(world: World, seed: number, options: SeedOptions =
   }
 }
 
-/** Waits until all is as it should be, and has stayed so through a while with no write. */
-async function settle(invariants: Invariants, replicas: Replicas, links: Link[], patienceMs: number): Promise<void> {
+/** Waits until all is as it should be, and has stayed so through a while with no write. Returns the excuses that this took. */
+async function settle(
+  invariants: Invariants,
+  replicas: Replicas,
+  links: Link[],
+  patienceMs: number,
+): Promise<Excuse[]> {
   const deadline = performance.now() + patienceMs;
+  const excuses: Excuse[] = [];
+  const excuse: Excusing = (one) => void excuses.push(one);
   for (;;) {
     replicas.checkAlive();
     await invariants.checkSafety();
     try {
       await invariants.checkConvergence();
-      const [since, retries] = [performance.now(), replicas.retries()];
+      const [since, sinceTime] = [performance.now(), new Date()];
       await pause(QUIET_MS);
-      await invariants.checkConvergence();
+      excuses.length = 0;
+      await invariants.checkConvergence(excuse, replicas.backingOff());
       const writes = links.flatMap(({ proxy }) => proxy.writes()).filter(({ at }) => at > since);
       const [last] = writes.slice(-1).map(({ method, url }) => `${method} ${url}`);
       assert.equal(last, undefined, 'writes stop');
-      // The product spaces out a write that it keeps repeating, which would look like quiet.
-      assert.equal(replicas.retries(), retries, 'no work is still being retried');
+      assert.deepEqual(replicas.failuresSince(sinceTime), [], 'no watch or other request is still failing');
       break;
     } catch (error) {
       if (performance.now() > deadline) throw error;
@@ -99,7 +113,8 @@ async function settle(invariants: Invariants, replicas: Replicas, links: Link[],
     }
   }
   replicas.checkAlive();
-  await invariants.checkSafety();
+  await invariants.checkSafety(excuse);
+  return excuses;
 }
 
 function explain(error: unknown): string {

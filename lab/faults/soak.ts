@@ -4,6 +4,7 @@ import { Lab, TenantLab } from '../lab.ts';
 import { BUNDLE } from '../product.ts';
 import { churn } from './churn.ts';
 import { cloudstackWorld } from './cloudstack-world.ts';
+import { summarizeExcuses, type Excuse } from './excuses.ts';
 import { kubevirtWorld } from './kubevirt-world.ts';
 import { runSeed } from './seed.ts';
 import type { World } from './world.ts';
@@ -51,12 +52,13 @@ if (values.help || !range || !start || !(rounds === 0 || rounds >= 20) || !(pati
 const [, first, last = first] = range;
 const { lab, open } = await start();
 const failed: number[] = [];
-let passed = 0;
+/** The excuses of each seed that passed. */
+const passed: Excuse[][] = [];
+const onPassed = (excuses: Excuse[]): void => void passed.push(excuses);
 for (let seed = Number(first); seed <= Number(last) && !(values.bail && failed.length > 0); seed++) {
   const started = performance.now();
   try {
-    await runSeed(await open(seed), seed, { command: [process.execPath, values.bundle], patienceMs });
-    passed++;
+    await runSeed(await open(seed), seed, { command: [process.execPath, values.bundle], patienceMs, onPassed });
     console.log(`seed ${seed} passed in ${((performance.now() - started) / 1000).toFixed(1)} s`);
   } catch (error) {
     failed.push(seed);
@@ -65,7 +67,10 @@ for (let seed = Number(first); seed <= Number(last) && !(values.bail && failed.l
   }
   await lab.reset();
 }
-if (first) console.log(`${passed} seeds passed. Failed: ${failed.join(', ') || 'none'}.`);
+if (first)
+  console.log(
+    `\n${summarizeExcuses(passed)}\n\n${passed.length} seeds passed. Failed: ${failed.join(', ') || 'none'}.`,
+  );
 process.exitCode = failed.length > 0 ? 1 : 0;
 if (rounds > 0) await churn(await open(0), values.bundle, rounds);
 await lab.stop();

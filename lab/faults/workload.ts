@@ -4,12 +4,14 @@ import type { Service } from '../../src/kube/objects.ts';
 import type { Random } from './random.ts';
 import type { Member, Operation, World } from './world.ts';
 
+/** Each change of a Service's type also counts itself in this label, so that a watch can tell one period from the next. */
+export const TYPE_CHANGES_LABEL = 'example.com/type-changes';
+
 export interface Wanted {
   /** As it was created. */
   service: Service;
   exposed: boolean;
-  /** Whether its user has ever given up its address, by a change of type. */
-  retyped: boolean;
+  typeChanges: number;
 }
 
 /** What users, kubelets and the infra do, and what they then expect. Any request of theirs that fails is a failure. */
@@ -64,7 +66,7 @@ export class Workload {
 
   async expose(random: Random, name = `web-${++this.#named}`): Promise<string> {
     const spec = { ports: portsOf(random), externalTrafficPolicy: random.pick(['Cluster', 'Local']) };
-    this.services.push({ service: await this.#world.tenant.expose(name, spec), exposed: true, retyped: false });
+    this.services.push({ service: await this.#world.tenant.expose(name, spec), exposed: true, typeChanges: 0 });
     return `${name} is created with ${JSON.stringify(spec)}; ${await this.#movePods(name, random)}`;
   }
 
@@ -85,10 +87,13 @@ export class Workload {
   }
 
   #retype(wanted: Wanted): Promise<string> {
-    wanted.retyped = true;
+    const labels = { [TYPE_CHANGES_LABEL]: String(++wanted.typeChanges) };
     wanted.exposed = !wanted.exposed;
     const type = wanted.exposed ? 'LoadBalancer' : 'NodePort';
-    return this.#edit(wanted.service.metadata.name, { spec: { type, loadBalancerSourceRanges: null } });
+    return this.#edit(wanted.service.metadata.name, {
+      metadata: { labels },
+      spec: { type, loadBalancerSourceRanges: null },
+    });
   }
 
   async #delete(wanted: Wanted, random: Random): Promise<string> {

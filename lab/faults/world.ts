@@ -1,6 +1,7 @@
 import type { Service } from '../../src/kube/objects.ts';
 import type { Deployment, DeployOptions } from '../deployment.ts';
 import type { Tenant } from '../tenant.ts';
+import type { Excusing } from './excuses.ts';
 import type { Link } from './link.ts';
 import type { Random } from './random.ts';
 
@@ -36,6 +37,8 @@ export interface World {
   tenant: Tenant;
   /** The product reaches the infra through this alone. */
   infra: Link;
+  /** Whether a Node that joins can be matched to a machine that is halted. */
+  identifiesHalted: boolean;
   /** Makes one replica, and does not start it. */
   prepare(options: DeployOptions): Promise<Deployment>;
   addMachine(name: string): Promise<MachineFacts>;
@@ -47,7 +50,7 @@ export interface World {
   /** Ends whatever of that would keep the product from finishing. */
   calm(): void;
   /** Throws unless each Service has exactly one load balancer, which matches it and has its address, and nothing else is left. */
-  checkLoadBalancers(exposed: Exposed[], members: Member[]): Promise<void>;
+  checkLoadBalancers(exposed: Exposed[], members: Member[], excuse: Excusing): Promise<void>;
   /** Throws if anything of the other tenant's has changed. */
   checkNeighbour(): Promise<void>;
 }

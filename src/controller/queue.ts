@@ -83,17 +83,20 @@ export class Queue {
   }
 
   async #run(key: string): Promise<void> {
+    const { log, name } = this.#options;
     clearTimeout(this.#timers.get(key));
     this.#timers.delete(key);
     let result = await this.#options.reconcile(key).catch((error: unknown) => this.#onError(key, error));
+    if (this.#signal.aborted) return;
     if (result === 'backOff') {
       const failures = (this.#failures.get(key) ?? 0) + 1;
       this.#failures.set(key, failures);
       result = { afterMs: backoff(failures, FIRST_RETRY_MS, MAX_RETRY_MS) };
-    } else {
-      this.#failures.delete(key);
+      log.debug({ queue: name, key, failures }, 'backing off');
+    } else if (this.#failures.delete(key)) {
+      log.debug({ queue: name, key }, 'no longer backing off');
     }
-    if (result === 'done' || this.#signal.aborted) return;
+    if (result === 'done') return;
     const timer = setTimeout(() => this.add(key), Math.max(result.afterMs, 1));
     this.#timers.set(key, timer);
   }
