@@ -20,6 +20,13 @@ async function render(values, kind: string, flags: string[] = []) {
   return objects.find((object) => object?.kind === kind);
 }
 
+/** The metrics of a process that has one tenant. */
+async function metricNames(): Promise<string[]> {
+  const metrics = createMetrics();
+  metrics.forTenant(undefined, new AbortController().signal);
+  return (await metrics.scrape()).match(/(?<=^# TYPE )\w+/gm) ?? [];
+}
+
 test("the plain manifests are the chart's", async () => {
   expect((await run('npx', ['tsx', 'scripts/manifests.ts', '--check'])).stderr).not.toContain('out of date');
 });
@@ -100,16 +107,14 @@ test('the ServiceMonitor scrapes both containers, and the alerts name only metri
   const used = JSON.stringify(await render(values, 'PrometheusRule')).match(/underkube_\w+/g)!;
 
   expect(endpoints.map(({ port }) => port)).toEqual(['controller', 'webhook']);
-  const { registry } = createMetrics();
-  expect(used.filter((name) => !registry.getSingleMetric(name.replace(/_bucket$/, '')))).toEqual([]);
+  expect(await metricNames()).toEqual(expect.arrayContaining(used.map((name) => name.replace(/_bucket$/, ''))));
 });
 
-test('the manual lists every metric', () => {
+test('the manual lists every metric', async () => {
   const manual = readFileSync('docs/observability.md', 'utf8');
-  const names = createMetrics()
-    .registry.getMetricsAsArray()
-    .map(({ name }) => name.replace('underkube_', ''));
+  const names = (await metricNames()).map((name) => name.replace('underkube_', ''));
 
+  expect(names).toContain('leader');
   expect(names.filter((name) => !manual.includes(`| \`${name}\``))).toEqual([]);
 });
 

@@ -31,7 +31,10 @@ test.each([
 });
 
 test('a target is not judged without the floor to judge it by', () => {
-  expect(table(measured({ [PRODUCT]: [1] }).rows, 20)).not.toMatch(/met|missed/);
+  const text = table(measured({ [PRODUCT]: [1] }).rows, 20);
+
+  expect(text).toContain(latency.title);
+  expect(text).not.toMatch(/met|missed/);
 });
 
 test('each round starts with the next contender, and a peer runs once', async () => {
