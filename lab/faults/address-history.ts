@@ -31,16 +31,19 @@ export class AddressHistory {
 
   /** Throws if the Service has lost an address other than by a change of type. */
   check({ metadata: { name, uid } }: Service, excuse: Excusing): void {
-    const periods = this.#periods.get(uid) ?? [];
-    for (const [at, shown = []] of periods.entries()) {
-      if (shown.length <= 1) continue;
-      // A removal that a change of type began can land after the change back, and take the earlier load balancer away.
-      // Types alternate, so that load balancer is from two periods ago. Its address may never have been shown.
-      const earlier = periods[at - 2]?.findLast(Boolean) ?? shown[0];
-      const isEarlier = at >= 2 && shown[0] === earlier;
-      const kept = isEarlier ? shown.slice(shown[1] ? 1 : 2) : shown;
-      assert.ok(kept.length <= 1, `${name} lost its address: ${JSON.stringify(periods)}`);
-      excuse('earlierAddress');
-    }
+    checkPeriods(name, this.#periods.get(uid) ?? [], excuse);
+  }
+}
+
+export function checkPeriods(name: string, periods: (string[] | undefined)[], excuse: Excusing): void {
+  for (const [at, shown = []] of periods.entries()) {
+    if (shown.length <= 1) continue;
+    // A removal that a change of type began can land after the change back, and take the earlier load balancer away.
+    // Types alternate, so that load balancer is from two periods ago. Its address may never have been shown.
+    const earlier = periods[at - 2]?.findLast(Boolean) ?? shown[0];
+    const isEarlier = at >= 2 && shown[0] === earlier;
+    const kept = isEarlier ? shown.slice(shown[1] ? 1 : 2) : shown;
+    assert.ok(kept.length <= 1, `${name} lost its address: ${JSON.stringify(periods)}`);
+    excuse('earlierAddress');
   }
 }
