@@ -88,7 +88,7 @@ async function serve({ laptop, cluster, services }: Stage, name: string): Promis
 /** How long the engine takes to create and start the same containers. Copying their configuration in is not counted. */
 async function engineTime({ engine }: Laptop, names: string[]): Promise<number> {
   const proxies = names.map((name) =>
-    mainProxy({ owner: { name, labels: {} }, images: OFFICIAL_IMAGES, network: 'kind' }, {}),
+    mainProxy({ metadata: { name, labels: {} }, images: OFFICIAL_IMAGES, network: 'kind' }, {}),
   );
   const config = haproxyConfig({ listeners: [], healthPort: 1, affinity: false });
   const creating = performance.now();

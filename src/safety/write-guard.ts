@@ -9,6 +9,12 @@ const FORGET_AFTER_MS = 3 * MAX_GAP_MS;
 export class WriteGuard {
   /** The last successful write under each key, oldest first. */
   readonly #writes = new Map<string, { change: string; repeats: number; at: number }>();
+  readonly #advice: string;
+
+  /** `advice` ends the `Contested` message, and tells the user how to find the other writer. */
+  constructor(advice = 'Find it in metadata.managedFields and stop it.') {
+    this.#advice = advice;
+  }
 
   /**
    * Runs `write`, or throws `Contested` when the same `change` has been written too often. `what` names the object in
@@ -26,7 +32,7 @@ export class WriteGuard {
     if (last && repeats >= FREE_REPEATS && now - last.at < Math.min(1000 * 2 ** (repeats - FREE_REPEATS), MAX_GAP_MS)) {
       throw new KnownError({
         reason: 'Contested',
-        message: `Something else keeps changing ${what}, so repairs are slowed. Find it in metadata.managedFields and stop it.`,
+        message: `Something else keeps changing ${what}, so repairs are slowed. ${this.#advice}`,
       });
     }
     const result = await write();

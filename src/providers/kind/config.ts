@@ -5,10 +5,10 @@ import { messageOf, UsageError } from '../../lib/errors.ts';
 import { parseYaml } from '../../lib/text-files.ts';
 
 export type ProgramName = 'haproxy' | 'nginx';
-export type Images = Record<ProgramName, string>;
+export type ProxyImages = Record<ProgramName, string>;
 
-/** Podman wants the registry spelled out. */
-export const OFFICIAL_IMAGES: Images = {
+/** Each name includes its registry, because Podman does not assume Docker Hub. */
+export const OFFICIAL_IMAGES: ProxyImages = {
   haproxy: 'docker.io/library/haproxy:3.2.21-alpine',
   nginx: 'docker.io/library/nginx:1.30.0-alpine-slim',
 };
@@ -34,8 +34,8 @@ const CONFIG = {
   unknown: 'refuse',
 } satisfies Block;
 
-/** The proxies' images: from the environment, else from the config, else the official ones. */
-export function imagesOf({ config, env }: Pick<ProviderOptions, 'config' | 'env'>): Images {
+/** Chooses each proxy's image. The environment overrides the cloud config, which overrides the official image. */
+export function proxyImagesOf({ config, env }: Pick<ProviderOptions, 'config' | 'env'>): ProxyImages {
   const { value, problems } = readSettings(CONFIG, readConfig(config));
   const imageFor = (program: ProgramName): string => {
     const variable = IMAGE_VARIABLES[program];

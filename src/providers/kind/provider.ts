@@ -1,21 +1,33 @@
+// The kind provider. A kind cluster's Nodes are containers on a Docker or Podman engine, and each of its load balancers is
+// a group of proxy containers that we run on the same engine and network.
+//
+//   engine/          is a client for the Docker Engine API. Every other folder reads and writes through it.
+//   discovery/       finds the kind clusters on the engine and their credentials, and offers each cluster as a tenant.
+//   machines/        maps a Node to its container.
+//   proxies/         describes single proxy containers (their labels, specs and configuration files), and runs them.
+//   load-balancers/  gives a Service its group of proxies. Start at provisioner.ts, and go on to ensure-proxies.ts.
+//   doctor/          checks the engine and a cluster's containers for `underkube doctor`.
+//
+// The engine holds all the state. Labels say what each proxy is for, and every reconcile starts from a live listing.
+
 import type { Provider, ProviderOptions } from '../../cloud/provider.ts';
 import { readText } from '../../lib/text-files.ts';
 import { managesNodes } from '../../plans/controllers.ts';
-import { imagesOf } from './config.ts';
+import { proxyImagesOf } from './config.ts';
 import { KindSource } from './discovery/source.ts';
-import { diagnose } from './doctor/diagnose.ts';
+import { diagnoseKind } from './doctor/diagnose.ts';
 import { Connection } from './engine/connection.ts';
-import { endpointsOf } from './engine/endpoints.ts';
+import { engineEndpointsOf } from './engine/endpoints.ts';
 import { Engine } from './engine/engine.ts';
 import { kindLoadBalancers } from './load-balancers/load-balancers.ts';
 import { KindMachines } from './machines/machines.ts';
 import { HostPorts } from './proxies/host-ports.ts';
 
-/** `publishPorts` is `--enable-lb-port-mapping`. */
+/** `publishPorts` is the value of `--enable-lb-port-mapping`. */
 export function openProvider(options: ProviderOptions, { publishPorts }: { publishPorts: boolean }): Provider {
   const { env, telemetry } = options;
-  const images = imagesOf(options);
-  const engine = new Engine(new Connection(endpointsOf(env, process.platform, readIfPresent)), telemetry.log);
+  const images = proxyImagesOf(options);
+  const engine = new Engine(new Connection(engineEndpointsOf(env, process.platform, readIfPresent)), telemetry.log);
   const hostPorts = new HostPorts(engine);
   return {
     discoverTenants: (only) => new KindSource(engine, telemetry.log, only),
@@ -30,7 +42,7 @@ export function openProvider(options: ProviderOptions, { publishPorts }: { publi
         start(controllers, signal) {
           if (managesNodes(controllers)) machines.watch(signal);
         },
-        diagnose: ({ nodes }) => diagnose(cluster, nodes),
+        diagnose: ({ nodes }) => diagnoseKind(cluster, nodes),
       };
     },
   };

@@ -1,10 +1,10 @@
 import { describe, expect, test } from 'vitest';
-import { accessOf } from '../../../src/providers/kind/discovery/cluster-access.ts';
+import { parseAdminConf } from '../../../src/providers/kind/discovery/cluster-access.ts';
 import { parseListing, type Container } from '../../../src/providers/kind/engine/containers.ts';
-import { machineOf } from '../../../src/providers/kind/machines/machines.ts';
-import { networkOf, parseProviderID } from '../../../src/providers/kind/machines/node-containers.ts';
+import { machineOfContainer } from '../../../src/providers/kind/machines/machines.ts';
+import { nodeNetworkOf, parseProviderID } from '../../../src/providers/kind/machines/node-containers.ts';
 import { hasOutlivedCluster } from '../../../src/providers/kind/proxies/ownership.ts';
-import { imagesOf, OFFICIAL_IMAGES } from '../../../src/providers/kind/config.ts';
+import { proxyImagesOf, OFFICIAL_IMAGES } from '../../../src/providers/kind/config.ts';
 
 const container = (fields: Partial<Container> = {}): Container => ({
   id: '0123456789abcdef',
@@ -39,11 +39,11 @@ describe('node containers', () => {
     ['stopped', 'halted'],
     ['created', 'halted'],
   ])('a container that is %s is a machine that is %s', (state, expected) => {
-    expect(machineOf(container({ state }), 'id').state).toBe(expected);
+    expect(machineOfContainer(container({ state }), 'id').state).toBe(expected);
   });
 
   test("a container without addresses leaves its Node's alone", () => {
-    expect(machineOf(container({ networks: { kind: { addresses: {} } } }), 'id').addresses).toEqual([]);
+    expect(machineOfContainer(container({ networks: { kind: { addresses: {} } } }), 'id').addresses).toEqual([]);
   });
 
   test.each([
@@ -52,7 +52,7 @@ describe('node containers', () => {
     ['bridge', ['b', 'a'], 'a'],
   ])('created on "%s" and attached to %o, a node is on %s', (networkMode, names, expected) => {
     const networks = Object.fromEntries(names.map((name) => [name, { addresses: {} }]));
-    expect(networkOf(container({ networkMode, networks }))).toBe(expected);
+    expect(nodeNetworkOf(container({ networkMode, networks }))).toBe(expected);
   });
 
   test.each([[null], [{ message: 'no' }], [[{ Id: 1 }]]])('the listing %j is an error, not an empty one', (listing) => {
@@ -94,14 +94,14 @@ describe('access to a cluster', () => {
     ],
     [{}, []],
   ])("with %j the server is tried at %j, then at the container's address", (fields, first) => {
-    const { servers } = accessOf(adminConf({ token: 't' }), container(fields));
+    const { servers } = parseAdminConf(adminConf({ token: 't' }), container(fields));
     expect(servers).toEqual([...first, { host: '172.18.0.2', port: 6443, servername }]);
   });
 
   test('a command or a path in admin.conf is never taken', () => {
     const local = { exec: { command: 'true' }, tokenFile: '/token' };
-    expect(accessOf(adminConf({ token: 't', ...local }), container()).user).toEqual({ token: 't' });
-    expect(() => accessOf(adminConf(local), container())).toThrow('embedded credentials');
+    expect(parseAdminConf(adminConf({ token: 't', ...local }), container()).user).toEqual({ token: 't' });
+    expect(() => parseAdminConf(adminConf(local), container())).toThrow('embedded credentials');
   });
 });
 
@@ -113,7 +113,7 @@ describe('the images', () => {
     ['images: {nginx: "localhost:5000/nginx"}', {}, { ...OFFICIAL_IMAGES, nginx: 'localhost:5000/nginx:latest' }],
     ['images: {haproxy: "a:1"}', { UNDERKUBE_HAPROXY_IMAGE: digest }, { ...OFFICIAL_IMAGES, haproxy: digest }],
   ])('the config %j and the environment %j choose them', (config, env, images) => {
-    expect(imagesOf({ config, env })).toEqual(images);
+    expect(proxyImagesOf({ config, env })).toEqual(images);
   });
 
   test.each([
@@ -123,6 +123,6 @@ describe('the images', () => {
     ['images: [', {}, '--cloud-config: not valid YAML'],
     [undefined, { UNDERKUBE_NGINX_IMAGE: '../containers/x' }, 'UNDERKUBE_NGINX_IMAGE: expected an image name'],
   ])('the config %j with the environment %j is refused', (config, env, problem) => {
-    expect(() => imagesOf({ config, env })).toThrow(problem);
+    expect(() => proxyImagesOf({ config, env })).toThrow(problem);
   });
 });

@@ -11,7 +11,7 @@ import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
 import { Authority } from '../../../lab/pki.ts';
 import { Workspace } from '../../../lab/workspace.ts';
 import { Connection, negotiate } from '../../../src/providers/kind/engine/connection.ts';
-import { endpointsOf } from '../../../src/providers/kind/engine/endpoints.ts';
+import { engineEndpointsOf } from '../../../src/providers/kind/engine/endpoints.ts';
 import { packFile, unpackFile } from '../../../src/providers/kind/engine/tar.ts';
 
 const files = new Workspace();
@@ -25,7 +25,7 @@ describe('where the engine is looked for', () => {
       '{"Endpoints":{"docker":{"Host":"unix:///colima.sock"}}}',
   };
   const lookUp = (env: Record<string, string>, platform: NodeJS.Platform = 'linux') =>
-    endpointsOf(env, platform, (path) => disk[path]);
+    engineEndpointsOf(env, platform, (path) => disk[path]);
 
   test.each<[string, Record<string, string>, NodeJS.Platform, string[]]>([
     [
@@ -128,7 +128,7 @@ describe('the connection', () => {
     for (const [name, pem] of Object.entries(pair)) writeFileSync(join(folder, `${name}.pem`), pem);
     const DOCKER_HOST = `tcp://127.0.0.1:${(server.address() as AddressInfo).port}`;
 
-    const endpoints = endpointsOf(
+    const endpoints = engineEndpointsOf(
       { DOCKER_HOST, DOCKER_TLS_VERIFY: '1', DOCKER_CERT_PATH: folder },
       'linux',
       () => undefined,

@@ -1,15 +1,16 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { reviewService } from '../../../src/plans/service-review.ts';
 import { newService, type ServiceOptions } from '../../../lab/objects.ts';
-import { addressChoices } from '../../../src/providers/kind/load-balancers/convergence.ts';
-import { checkedIn, haproxyConfig, healthIn } from '../../../src/providers/kind/proxies/haproxy.ts';
-import { nginxConfig } from '../../../src/providers/kind/proxies/nginx.ts';
-import { publisherRouting } from '../../../src/providers/kind/proxies/published-ports.ts';
-import { review, routingOf } from '../../../src/providers/kind/proxies/routing.ts';
-import { mainProxy, publisher, udpProxy } from '../../../src/providers/kind/proxies/specs.ts';
-import { OFFICIAL_IMAGES } from '../../../src/providers/kind/config.ts';
 import type { Service } from '../../../src/kube/objects.ts';
+import { reviewService } from '../../../src/plans/service-review.ts';
+import { OFFICIAL_IMAGES } from '../../../src/providers/kind/config.ts';
+import { addressChoices } from '../../../src/providers/kind/load-balancers/main-proxy.ts';
+import { reviewForProxies } from '../../../src/providers/kind/load-balancers/review.ts';
+import { checkedBackendsIn, haproxyConfig, healthChecksIn } from '../../../src/providers/kind/proxies/haproxy.ts';
+import { nginxConfig } from '../../../src/providers/kind/proxies/nginx.ts';
+import { planProxy } from '../../../src/providers/kind/proxies/plan.ts';
+import { planPublisher } from '../../../src/providers/kind/proxies/published-ports.ts';
+import { mainProxy, publisher, udpProxy } from '../../../src/providers/kind/proxies/specs.ts';
 
 const TCP = { protocol: 'TCP', port: 80, nodePort: 30_080 } as const;
 const UDP = { protocol: 'UDP', port: 53, nodePort: 30_053 } as const;
@@ -19,8 +20,8 @@ const NODES = [
 ];
 
 const service = (options: ServiceOptions) => newService('web', { ports: [TCP, UDP], ...options }) as Service;
-const routing = (options: ServiceOptions = {}, nodes = NODES) => routingOf(service(options), nodes);
-const configs = (options: ServiceOptions) => haproxyConfig(routing(options)) + nginxConfig(routing(options), new Map());
+const plan = (options: ServiceOptions = {}, nodes = NODES) => planProxy(service(options), nodes);
+const configs = (options: ServiceOptions) => haproxyConfig(plan(options)) + nginxConfig(plan(options), new Map());
 
 describe('the configurations', () => {
   test.each<[string, ServiceOptions, string[], string[]]>([
@@ -95,7 +96,7 @@ describe('the configurations', () => {
   test('a server keeps its ID when another leaves, and no two share one', () => {
     const ids = (...addresses: string[]) =>
       haproxyConfig(
-        routing(
+        plan(
           {},
           addresses.map((IPv4) => ({ IPv4, IPv6: '' })),
         ),
@@ -107,7 +108,7 @@ describe('the configurations', () => {
   test('nginx gets the back ends whose latest check did not fail, and a placeholder when there is none', () => {
     const verdict = (ip: string, result: string) => `[WARNING]  (8) : Health check for server nodes/${ip} ${result}.`;
     const [failed, doubted] = ['failed, code: 503, status: 0/1 DOWN', 'failed, code: 503, status: 1/2 UP'];
-    const servers = (...log: string[]) => nginxConfig(routing(), healthIn(log)).match(/(?<=server )\d[^ ]+/g);
+    const servers = (...log: string[]) => nginxConfig(plan(), healthChecksIn(log)).match(/(?<=server )\d[^ ]+/g);
 
     expect(servers(verdict('172.18.0.2', failed))).toEqual(['172.18.0.3:30053']);
     expect(servers(verdict('172.18.0.2', failed), verdict('172.18.0.2', doubted))).toHaveLength(2);
@@ -115,7 +116,7 @@ describe('the configurations', () => {
   });
 
   test('the checked back ends are read back from a configuration', () => {
-    expect(checkedIn(haproxyConfig(routing({ ipFamilies: ['IPv6'] })))).toEqual(['fc00::2', 'fc00::3']);
+    expect(checkedBackendsIn(haproxyConfig(plan({ ipFamilies: ['IPv6'] })))).toEqual(['fc00::2', 'fc00::3']);
   });
 
   test.each([
@@ -125,7 +126,7 @@ describe('the configurations', () => {
     [['::/0'], []],
   ])('with the ranges %j, the publisher of an IPv6 Service lets in %j', (loadBalancerSourceRanges, allowed) => {
     const asked = service({ ipFamilies: ['IPv6'], loadBalancerSourceRanges });
-    const { listeners } = publisherRouting(routingOf(asked, NODES), UDP, loadBalancerSourceRanges, '172.18.0.1');
+    const { listeners } = planPublisher(planProxy(asked, NODES), UDP, loadBalancerSourceRanges, '172.18.0.1');
     expect(listeners).toEqual([{ ...UDP, family: 'IPv4', allowed, backends: ['fc00::2', 'fc00::3'] }]);
   });
 });
@@ -138,18 +139,18 @@ test.each<[ServiceOptions, string[]]>([
   [{ loadBalancerIP: 'fc00::1', ipFamilies: ['IPv4'] }, ['RequestedAddressUnavailable']],
   [{ loadBalancerIP: 'localhost' }, ['RequestedAddressUnavailable']],
 ])('the review of %j gives %j', (options, reasons) => {
-  expect(reviewService(service(options), { review }).map(({ reason }) => reason)).toEqual(reasons);
+  expect(reviewService(service(options), { review: reviewForProxies }).map(({ reason }) => reason)).toEqual(reasons);
 });
 
 describe('the containers', () => {
-  const site = { owner: { name: 'lb', labels: {} }, images: OFFICIAL_IMAGES, network: 'net' };
+  const template = { metadata: { name: 'lb', labels: {} }, images: OFFICIAL_IMAGES, network: 'net' };
   const loopback = (HostPort: string) => [{ HostIp: '127.0.0.1', HostPort }];
 
   test.each([
-    [mainProxy(site, {}), 'lb', 'haproxy', 'net', undefined],
-    [udpProxy(site, 'id', 'run'), 'lb-udp', 'nginx', 'container:id', undefined],
-    [publisher(site, TCP, 80), 'lb-tcp-80', 'haproxy', 'net', { '80/tcp': loopback('80') }],
-    [publisher(site, UDP), 'lb-udp-53', 'nginx', 'net', { '53/udp': loopback('') }],
+    [mainProxy(template, {}), 'lb', 'haproxy', 'net', undefined],
+    [udpProxy(template, 'id', 'run'), 'lb-udp', 'nginx', 'container:id', undefined],
+    [publisher(template, TCP, 80), 'lb-tcp-80', 'haproxy', 'net', { '80/tcp': loopback('80') }],
+    [publisher(template, UDP), 'lb-udp-53', 'nginx', 'net', { '53/udp': loopback('') }],
   ] as const)('$1 is unprivileged, runs $2 on $3, and publishes $4', (proxy, name, program, NetworkMode, bindings) => {
     expect(proxy).toMatchObject({
       name,
@@ -159,8 +160,8 @@ describe('the containers', () => {
   });
 
   test('an address is asked of the engine only where one is wanted', () => {
-    expect(mainProxy(site, {}).spec.NetworkingConfig).toBeUndefined();
-    expect(mainProxy(site, { IPv6: 'fc00::9' }).spec.NetworkingConfig).toEqual({
+    expect(mainProxy(template, {}).spec.NetworkingConfig).toBeUndefined();
+    expect(mainProxy(template, { IPv6: 'fc00::9' }).spec.NetworkingConfig).toEqual({
       EndpointsConfig: { net: { IPAMConfig: { IPv6Address: 'fc00::9' } } },
     });
   });

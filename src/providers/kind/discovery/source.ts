@@ -6,12 +6,12 @@ import { messageOf } from '../../../lib/errors.ts';
 import { aborted, backoff, pause } from '../../../lib/time.ts';
 import type { Logger } from '../../../telemetry/log.ts';
 import type { Container } from '../engine/containers.ts';
-import { Engine } from '../engine/engine.ts';
+import type { Engine } from '../engine/engine.ts';
 import { KIND_CLUSTER_LABEL, noSuchCluster } from '../machines/node-containers.ts';
-import { CLUSTER_LABEL, hasOutlivedCluster, removeProxies } from '../proxies/ownership.ts';
-import { controlPlaneOf, reach, readAccess, type Access } from './cluster-access.ts';
+import { PROXY_CLUSTER_LABEL, hasOutlivedCluster, removeProxies } from '../proxies/ownership.ts';
+import { controlPlaneOf, findApiServer, readClusterAccess, type ClusterAccess } from './cluster-access.ts';
 
-/** The engine's events prompt a scan at once. This period is for what has no event, such as a renewed kubeconfig. */
+/** An engine event prompts a scan at once. The periodic scan finds changes that cause no event, such as a renewed admin.conf. */
 const RESCAN_MS = 30_000;
 
 const NO_CLUSTERS = 'The container engine has no kind cluster. Make one with "kind create cluster".';
@@ -22,7 +22,7 @@ export class KindSource implements TenantSource {
   readonly #log: Logger;
   readonly #only: string | undefined;
   /** The clusters that the handler has been given, each with the credentials that it was given. */
-  readonly #added = new Map<string, Access>();
+  readonly #added = new Map<string, ClusterAccess>();
 
   constructor(engine: Engine, log: Logger, only: string | undefined) {
     this.#engine = engine;
@@ -36,7 +36,7 @@ export class KindSource implements TenantSource {
     const tenants: TenantSpec[] = [];
     for (const [name, containers] of clusters) {
       try {
-        const { kubeconfig } = await reach(await readAccess(this.#engine, containers));
+        const { kubeconfig } = await findApiServer(await readClusterAccess(this.#engine, containers));
         tenants.push(tenantOf(name, kubeconfig));
       } catch (error) {
         this.#log.warn(notServed(name, error));
@@ -72,11 +72,14 @@ export class KindSource implements TenantSource {
 
   /** Brings the handler up to date. `retry` says that a problem may pass without an event, as when an API server starts. */
   async #scan(handler: TenantHandler): Promise<{ problems: string[]; retry: boolean }> {
-    // Proxies are listed before nodes. A proxy's nodes existed before it did, so the second listing shows them unless they are gone.
-    const proxies = await this.#engine.containers(this.#selector(CLUSTER_LABEL));
+    // We list the proxies before the node containers. A proxy is always younger than its cluster's node containers, so if
+    // the second listing lacks them, they have really been deleted.
+    const proxies = await this.#engine.containers(this.#selector(PROXY_CLUSTER_LABEL));
     const clusters = await this.#listClusters();
 
-    const gone = [...this.#added].filter(([name, access]) => controlPlaneOf(clusters.get(name))?.id !== access.source);
+    const gone = [...this.#added].filter(
+      ([name, access]) => controlPlaneOf(clusters.get(name))?.id !== access.controlPlaneId,
+    );
     await Promise.all(gone.map(([name]) => this.#remove(handler, name)));
     const problems = await Promise.all([
       this.#removeLeftovers(proxies, [...clusters.values()].flat()),
@@ -95,10 +98,10 @@ export class KindSource implements TenantSource {
 
   /** Adds a cluster that is new, or whose credentials or address have changed. */
   async #add(handler: TenantHandler, name: string, containers: Container[]): Promise<void> {
-    const access = await readAccess(this.#engine, containers);
+    const access = await readClusterAccess(this.#engine, containers);
     if (isDeepStrictEqual(this.#added.get(name), access)) return;
     await this.#remove(handler, name);
-    const { url, kubeconfig } = await reach(access);
+    const { url, kubeconfig } = await findApiServer(access);
     this.#log.info({ cluster: name, server: url }, 'found a kind cluster');
     this.#added.set(name, access);
     await handler.add(tenantOf(name, kubeconfig));
@@ -123,7 +126,7 @@ export class KindSource implements TenantSource {
     }
   }
 
-  /** Each cluster's containers, by the cluster's name. kind would not have made a name that is no label value. */
+  /** Groups kind's containers by cluster name. A name that is not a valid label value cannot be kind's, and is skipped. */
   async #listClusters(): Promise<Map<string, Container[]>> {
     const clusters = new Map<string, Container[]>();
     for (const container of await this.#engine.containers(this.#selector(KIND_CLUSTER_LABEL))) {

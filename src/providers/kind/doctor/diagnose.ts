@@ -2,14 +2,15 @@ import type { Finding } from '../../../cloud/diagnostics.ts';
 import type { Node } from '../../../kube/objects.ts';
 import { messageOf } from '../../../lib/errors.ts';
 import { isBackend, noBackendNodes } from '../../../plans/backends.ts';
+import type { KindCluster } from '../cluster.ts';
 import { isRunning, type Container } from '../engine/containers.ts';
-import type { KindCluster } from '../load-balancers/provisioner.ts';
-import { addressesOf, networkOf, nodeContainers, noSuchCluster } from '../machines/node-containers.ts';
+import { containerAddresses, nodeContainers, nodeNetworkOf, noSuchCluster } from '../machines/node-containers.ts';
 
-const RIVAL_LABEL = 'io.x-k8s.cloud-provider-kind.cluster';
+/** cloud-provider-kind puts this label on its own proxies. */
+const CLOUD_PROVIDER_KIND_LABEL = 'io.x-k8s.cloud-provider-kind.cluster';
 
 /** Checks the engine and the cluster's containers, and changes nothing. */
-export async function diagnose(cluster: KindCluster, tenantNodes: Node[] | undefined): Promise<Finding[]> {
+export async function diagnoseKind(cluster: KindCluster, tenantNodes: Node[] | undefined): Promise<Finding[]> {
   const { engine, name } = cluster;
   const check = 'container engine';
   try {
@@ -17,18 +18,18 @@ export async function diagnose(cluster: KindCluster, tenantNodes: Node[] | undef
     const nodes = await nodeContainers(engine, name);
     return [
       { check, result: 'ok', detail: `${product} ${version} at ${endpoint.address}, API ${apiVersion}` },
-      checkNodes(name, nodes),
+      checkNodeContainers(name, nodes),
       ...checkBackends(tenantNodes),
       ...(await checkImages(cluster)),
-      ...checkRivals(await engine.containers(`${RIVAL_LABEL}=${name}`)),
-      ...checkReach(cluster, process.platform),
+      ...checkForCloudProviderKind(await engine.containers(`${CLOUD_PROVIDER_KIND_LABEL}=${name}`)),
+      ...checkProxiesAreReachable(cluster, process.platform),
     ];
   } catch (error) {
     return [{ check, result: 'failed', detail: messageOf(error), fix: 'See that "docker ps" works in this shell.' }];
   }
 }
 
-function checkNodes(cluster: string, nodes: Container[]): Finding {
+function checkNodeContainers(cluster: string, nodes: Container[]): Finding {
   const check = 'node containers';
   const [first] = nodes;
   if (!first) {
@@ -39,15 +40,15 @@ function checkNodes(cluster: string, nodes: Container[]): Finding {
     const fix = `Run "docker start ${stopped.join(' ')}".`;
     return { check, result: 'warning', detail: `not running: ${stopped.join(', ')}`, fix };
   }
-  const families = Object.keys(addressesOf(first)).join(' and ');
+  const families = Object.keys(containerAddresses(first)).join(' and ');
   return {
     check,
     result: 'ok',
-    detail: `${nodes.length} running on the network ${networkOf(first)}, with ${families}`,
+    detail: `${nodes.length} running on the network ${nodeNetworkOf(first)}, with ${families}`,
   };
 }
 
-/** When the Nodes cannot be listed, the checks of the tenant report that. */
+/** It reports nothing when the Nodes cannot be listed, because doctor's checks of the tenant report that. */
 function checkBackends(nodes: Node[] | undefined): Finding[] {
   if (!nodes) return [];
   const check = 'load balancer back ends';
@@ -65,7 +66,7 @@ function checkImages({ engine, images }: KindCluster): Promise<Finding[]> {
   );
 }
 
-function checkRivals(containers: Container[]): Finding[] {
+function checkForCloudProviderKind(containers: Container[]): Finding[] {
   if (containers.length === 0) return [];
   const names = containers.map(({ name }) => name);
   return [
@@ -78,7 +79,7 @@ function checkRivals(containers: Container[]): Finding[] {
   ];
 }
 
-function checkReach({ publishPorts }: KindCluster, platform: NodeJS.Platform): Finding[] {
+function checkProxiesAreReachable({ publishPorts }: KindCluster, platform: NodeJS.Platform): Finding[] {
   if (platform === 'linux' || publishPorts) return [];
   const detail = "the engine runs in a virtual machine, so this machine may not reach containers' addresses";
   return [{ check: 'reaching load balancers', result: 'warning', detail, fix: 'Pass --enable-lb-port-mapping.' }];

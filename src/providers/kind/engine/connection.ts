@@ -5,7 +5,7 @@ import * as z from 'zod/mini';
 import { KnownError } from '../../../events/errors.ts';
 import { messageOf } from '../../../lib/errors.ts';
 import { readBody, request } from '../../../lib/http/request.ts';
-import type { Endpoint } from './endpoints.ts';
+import type { EngineEndpoint } from './endpoints.ts';
 
 export interface Call {
   method: 'GET' | 'POST' | 'PUT' | 'DELETE';
@@ -20,7 +20,7 @@ export interface Call {
 
 /** An engine that has answered. */
 export interface EngineInfo {
-  endpoint: Endpoint;
+  endpoint: EngineEndpoint;
   product: 'docker' | 'podman';
   version: string;
   apiVersion: string;
@@ -60,10 +60,10 @@ export function negotiate(newest: string, oldest = '0.0'): string {
 
 /** HTTP to the first of some endpoints that answers, and from then on to that one alone. */
 export class Connection {
-  #endpoints: Endpoint[];
+  #endpoints: EngineEndpoint[];
   #info: Promise<EngineInfo> | undefined;
 
-  constructor(endpoints: Endpoint[]) {
+  constructor(endpoints: EngineEndpoint[]) {
     this.#endpoints = endpoints;
   }
 
@@ -126,7 +126,7 @@ function causeOf(error: unknown): string {
   return message.startsWith('connect EACCES') ? 'this user may not use the socket' : message;
 }
 
-async function exchange({ connect, certificates }: Endpoint, call: Call): Promise<IncomingMessage> {
+async function exchange({ connect, certificates }: EngineEndpoint, call: Call): Promise<IncomingMessage> {
   const { method, query, body, signal, timeoutMs = TIMEOUT_MS } = call;
   const isArchive = Buffer.isBuffer(body);
   const options = {

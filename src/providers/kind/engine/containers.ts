@@ -4,8 +4,8 @@ import { canonicalIp, type Family } from '../../../lib/ip.ts';
 
 export type Addresses = Partial<Record<Family, string>>;
 
-/** A container's place on one network. It has addresses only while it runs. */
-export interface Attachment {
+/** A container's attachment to one network. A container has addresses only while it runs. */
+export interface NetworkAttachment {
   addresses: Addresses;
   gateway?: string;
 }
@@ -21,10 +21,10 @@ export interface Container {
   id: string;
   name: string;
   labels: StringMap;
-  /** `running`, `exited`, `created`, `paused` and so on. */
+  /** The engine's word for the state, such as `running`, `exited`, `created` or `paused`. */
   state: string;
-  networks: Record<string, Attachment>;
-  /** On Docker, the network that it was created on. */
+  networks: Record<string, NetworkAttachment>;
+  /** On Docker, this names the network that the container was created on. */
   networkMode: string;
   published: PublishedPort[];
 }
@@ -52,23 +52,28 @@ export interface ContainerSpec {
 }
 
 const text = z.optional(z.string());
-const Network = z.object({ IPAddress: text, GlobalIPv6Address: text, Gateway: text });
-const Port = z.object({ IP: text, PrivatePort: z.number(), PublicPort: z.optional(z.number()), Type: z.string() });
-const Listing = z.array(
+const ListedNetwork = z.object({ IPAddress: text, GlobalIPv6Address: text, Gateway: text });
+const ListedPort = z.object({
+  IP: text,
+  PrivatePort: z.number(),
+  PublicPort: z.optional(z.number()),
+  Type: z.string(),
+});
+const ContainerListing = z.array(
   z.object({
     Id: z.string(),
     Names: z.nullish(z.array(z.string())),
     Labels: z.nullish(z.record(z.string(), z.string())),
     State: z.string(),
-    Ports: z.nullish(z.array(Port)),
+    Ports: z.nullish(z.array(ListedPort)),
     HostConfig: z.nullish(z.object({ NetworkMode: text })),
-    NetworkSettings: z.nullish(z.object({ Networks: z.nullish(z.record(z.string(), Network)) })),
+    NetworkSettings: z.nullish(z.object({ Networks: z.nullish(z.record(z.string(), ListedNetwork)) })),
   }),
 );
 
-/** The containers of a listing, by name. Anything but a listing throws, and so is never taken for an empty one. */
+/** Reads the engine's list of containers, and sorts it by name. A malformed reply throws, so it is never taken for an empty list. */
 export function parseListing(listing: unknown): Container[] {
-  const { data } = Listing.safeParse(listing);
+  const { data } = ContainerListing.safeParse(listing);
   if (!data) throw new Error('the engine sent a list of containers that cannot be read');
   const containers = data.map(({ Id, Names, Labels, State, Ports, HostConfig, NetworkSettings }) => ({
     id: Id,
@@ -86,7 +91,11 @@ export function parseListing(listing: unknown): Container[] {
   return containers.sort((a, b) => a.name.localeCompare(b.name, 'en'));
 }
 
-function attachmentOf({ IPAddress = '', GlobalIPv6Address = '', Gateway = '' }: z.infer<typeof Network>): Attachment {
+function attachmentOf({
+  IPAddress = '',
+  GlobalIPv6Address = '',
+  Gateway = '',
+}: z.infer<typeof ListedNetwork>): NetworkAttachment {
   const IPv4 = canonicalIp(IPAddress);
   const IPv6 = canonicalIp(GlobalIPv6Address);
   return { addresses: { ...(IPv4 && { IPv4 }), ...(IPv6 && { IPv6 }) }, gateway: canonicalIp(Gateway) };

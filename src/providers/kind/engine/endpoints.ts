@@ -5,8 +5,8 @@ import type { ProviderOptions } from '../../../cloud/provider.ts';
 import { UsageError } from '../../../lib/errors.ts';
 
 /** Where a container engine may be listening. */
-export interface Endpoint {
-  /** As `DOCKER_HOST` spells it. */
+export interface EngineEndpoint {
+  /** The address, in the form that `DOCKER_HOST` uses. */
   address: string;
   connect: { socketPath: string } | { host: string; port: number };
   /** The folder of ca.pem, cert.pem and key.pem, when the engine speaks TLS. */
@@ -21,11 +21,12 @@ type ReadFile = (path: string) => string | undefined;
 const DockerConfig = z.object({ currentContext: z.string() });
 const DockerContext = z.object({ Endpoints: z.object({ docker: z.object({ Host: z.string() }) }) });
 
-/** The places to try, in order. One that the user has named is the only one, so that we never serve another engine. */
-export function endpointsOf(env: Env, platform: NodeJS.Platform, read: ReadFile): Endpoint[] {
+/** Lists the endpoints to try, in order. If the user has named an endpoint, we try no other, so that we never serve the wrong engine. */
+export function engineEndpointsOf(env: Env, platform: NodeJS.Platform, read: ReadFile): EngineEndpoint[] {
   const home = env['HOME'] ?? env['USERPROFILE'];
   const dockerFolder = env['DOCKER_CONFIG'] || join(home ?? '/', '.docker');
-  const parse = (setting: string, address: string): Endpoint => parseEndpoint(setting, address, env, dockerFolder);
+  const parse = (setting: string, address: string): EngineEndpoint =>
+    parseEndpoint(setting, address, env, dockerFolder);
 
   for (const setting of ['DOCKER_HOST', 'CONTAINER_HOST']) {
     const address = env[setting];
@@ -75,7 +76,7 @@ function contextHost(env: Env, dockerFolder: string, read: ReadFile): string | u
   throw new UsageError([`the Docker context: ${JSON.stringify(name)} cannot be read; set DOCKER_HOST`]);
 }
 
-function parseEndpoint(setting: string, address: string, env: Env, dockerFolder: string): Endpoint {
+function parseEndpoint(setting: string, address: string, env: Env, dockerFolder: string): EngineEndpoint {
   const [, scheme = 'tcp', rest = ''] = /^(?:(\w+):\/\/)?(.*)$/s.exec(address) ?? [];
   if (scheme === 'unix' && rest) return { address, connect: { socketPath: rest } };
   if (scheme === 'npipe' && rest) return { address, connect: { socketPath: rest.replaceAll('/', '\\') } };

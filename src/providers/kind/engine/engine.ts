@@ -12,8 +12,8 @@ import { packFile, unpackFile } from './tar.ts';
 const RECONNECT_MS = 1_000;
 const FRAME_HEADER = 8;
 
-/** Podman says `remove` where Docker says `destroy`. */
-const LIFECYCLE = new Set(['start', 'die', 'destroy', 'remove', 'pause', 'unpause', 'rename']);
+/** Podman says `remove` where Docker says `destroy`. It says `cleanup` once it has freed a stopped container's addresses. */
+const LIFECYCLE_ACTIONS = new Set(['start', 'die', 'destroy', 'remove', 'cleanup', 'pause', 'unpause', 'rename']);
 
 const ContainerEvent = z.object({
   Action: z.string(),
@@ -44,7 +44,7 @@ export class Engine {
     return this.#connection.info();
   }
 
-  /** The containers, stopped ones included, that have all these labels, each given as `key` or `key=value`. */
+  /** Lists the containers that have all these labels, including stopped containers. Each label is `key` or `key=value`. */
   async containers(...labels: string[]): Promise<Container[]> {
     const query = { all: 'true', filters: JSON.stringify({ label: labels }) };
     return parseListing(await this.#json({ method: 'GET', path: '/containers/json', query }));
@@ -94,7 +94,7 @@ export class Engine {
     await this.#connection.send({ method: 'PUT', path: `/containers/${id}/archive`, query: { path: dir }, body });
   }
 
-  /** All that a container has written. With `follow`, also what it goes on to write, until it ends or that aborts. */
+  /** Yields the lines that a container has logged. With `follow`, it also yields new lines until the container ends or that signal aborts. */
   async *logs(id: string, follow?: AbortSignal): AsyncGenerator<string> {
     const query = { stdout: 'true', stderr: 'true', follow: String(Boolean(follow)) };
     const call: Call = { method: 'GET', path: `/containers/${id}/logs`, query };
@@ -118,7 +118,7 @@ export class Engine {
     const call: Call = { method: 'POST', path: '/images/create', query: { fromImage: image }, signal };
     for await (const line of linesOf(await this.#connection.stream(call))) {
       const step = PullStep.parse(JSON.parse(line));
-      // Once the reply has begun, a failure can only be told inside it.
+      // The engine has already sent the status 200, so it reports a failure in the body.
       const failure = step.errorDetail?.message ?? step.error;
       if (failure) throw new EngineError(500, failure);
       yield step;
@@ -127,7 +127,7 @@ export class Engine {
 
   /**
    * Until `signal` aborts, calls `changed` with the labels and `name` of each container that starts, stops or goes.
-   * It is called with nothing when the stream opens, since anything may have happened before, and when it breaks.
+   * It calls `changed` with no argument when the event stream opens or breaks, because events may have been missed.
    */
   async watch(changed: (attributes?: StringMap) => void, signal: AbortSignal): Promise<void> {
     const query = { filters: JSON.stringify({ type: ['container'] }) };
@@ -139,8 +139,8 @@ export class Engine {
         changed();
         for await (const line of linesOf(events)) {
           const { Action, Actor } = ContainerEvent.parse(JSON.parse(line));
-          if (!LIFECYCLE.has(Action)) continue;
-          // Docker announces a change before its listings show it. An inspection waits until they do.
+          if (!LIFECYCLE_ACTIONS.has(Action)) continue;
+          // Docker sends an event before its listings show the change. Inspecting the container blocks until they do.
           const tell = (): void => changed(Actor.Attributes ?? {});
           void this.#inspect(Actor.ID).then(tell, tell);
         }
@@ -161,7 +161,7 @@ export class Engine {
   }
 }
 
-/** Output comes in frames, whose header ends with the length of the payload. */
+/** The engine sends a container's output in frames. The last four bytes of a frame's header are the length of its payload. */
 async function* payloadsOf(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
   let held = Buffer.alloc(0);
   for await (const chunk of chunks) {

@@ -1,6 +1,6 @@
 const BLOCK = 512;
 
-/** An archive of one file that root owns and everyone may read. The engine takes files in no other form. */
+/** Makes a tar archive of one file that root owns and everyone may read. The engine accepts files only as archives. */
 export function packFile(name: string, text: string): Buffer {
   const content = Buffer.from(text);
   const archive = Buffer.alloc(BLOCK * (Math.ceil(content.length / BLOCK) + 3));
@@ -9,7 +9,7 @@ export function packFile(name: string, text: string): Buffer {
   archive.write(name, 0, 100);
   octal(0o644, 100, 7);
   octal(content.length, 124, 11);
-  // The checksum is taken with its own field as spaces. The type of a plain file follows it.
+  // The checksum is computed while its own field holds spaces. The `0` after that field marks a plain file.
   archive.write('        0', 148);
   const checksum = archive.subarray(0, BLOCK).reduce((sum, byte) => sum + byte, 0);
   octal(checksum, 148, 6);

@@ -5,7 +5,7 @@ import { aborted } from '../../../lib/time.ts';
 import type { Container } from '../engine/containers.ts';
 import type { Engine } from '../engine/engine.ts';
 import {
-  addressesOf,
+  containerAddresses,
   containerNameOf,
   KIND_CLUSTER_LABEL,
   nodeContainers,
@@ -14,11 +14,11 @@ import {
 
 const HALTED = new Set(['created', 'exited', 'stopped', 'dead']);
 
-/** A indexKey of every Node, for when the engine's events may have been missed. No container has this name. */
+/** Every Node has this index key, so that we can queue all Nodes when engine events may have been missed. No container has this name. */
 const ANY_CONTAINER = '*';
 
-export function machineOf(container: Container, providerID: string): Machine {
-  const ips = Object.values(addressesOf(container)).map((address) => ({ type: 'InternalIP', address }));
+export function machineOfContainer(container: Container, providerID: string): Machine {
+  const ips = Object.values(containerAddresses(container)).map((address) => ({ type: 'InternalIP', address }));
   return {
     providerID,
     name: container.name,
@@ -29,7 +29,7 @@ export function machineOf(container: Container, providerID: string): Machine {
   };
 }
 
-/** A cluster's node containers. The engine is local and they are few, so every lookup is a live read. */
+/** Finds the container of each Node. The engine is local and a cluster has few nodes, so every lookup is a live read. */
 export class KindMachines implements Machines {
   readonly #engine: Engine;
   readonly #cluster: string;
@@ -64,7 +64,7 @@ export class KindMachines implements Machines {
     const container = containers.find(({ name }) => name === containerNameOf(node));
     if (!container) return undefined;
     const { product } = await this.#engine.info();
-    return machineOf(container, given || `kind://${product}/${this.#cluster}/${container.name}`);
+    return machineOfContainer(container, given || `kind://${product}/${this.#cluster}/${container.name}`);
   }
 
   confirm(node: Node): Promise<Machine | undefined> {
@@ -84,7 +84,7 @@ export class KindMachines implements Machines {
     void aborted(signal).then(() => this.#listeners.delete(changed));
   }
 
-  /** A process keeps to the first engine that answered it. */
+  /** The answer never changes, because a process uses only the first engine that answered it. */
   server(): string {
     return this.#cluster;
   }

@@ -6,13 +6,13 @@ import type { Engine } from '../engine/engine.ts';
 export const KIND_CLUSTER_LABEL = 'io.x-k8s.kind.cluster';
 export const KIND_ROLE_LABEL = 'io.x-k8s.kind.role';
 
-/** A live listing of a cluster's control planes and workers, stopped ones included. */
+/** Lists a cluster's control-plane and worker containers, including those that are stopped. */
 export async function nodeContainers(engine: Engine, cluster: string): Promise<Container[]> {
   return (await engine.containers(`${KIND_CLUSTER_LABEL}=${cluster}`)).filter(isNodeContainer);
 }
 
-/** kind's other containers are the API servers' load balancer and etcd. */
-export function isNodeContainer({ labels }: Container): boolean {
+/** kind also makes containers that are not Nodes: the load balancer of the API servers, and an external etcd. */
+function isNodeContainer({ labels }: Container): boolean {
   return labels[KIND_ROLE_LABEL] === 'control-plane' || labels[KIND_ROLE_LABEL] === 'worker';
 }
 
@@ -23,21 +23,21 @@ export function noSuchCluster(cluster: string): KnownError {
   });
 }
 
-/** The network that kind put a node on. People attach nodes to others, to reach a registry for one. */
-export function networkOf({ networks, networkMode }: Container): string | undefined {
+/** Finds the network that kind put a node container on. A user may have attached it to others, for example to reach a registry. */
+export function nodeNetworkOf({ networks, networkMode }: Container): string | undefined {
   const names = Object.keys(networks).sort();
   return [networkMode, 'kind'].find((name) => names.includes(name)) ?? names[0];
 }
 
-export function addressesOf(container: Container, network = networkOf(container)): Addresses {
+export function containerAddresses(container: Container, network = nodeNetworkOf(container)): Addresses {
   return container.networks[network ?? '']?.addresses ?? {};
 }
 
-/** kind's kubelets say `kind://ENGINE/CLUSTER/NODE`, and cloud-provider-kind says `kind://CLUSTER/kind/NODE`. */
+/** Reads both forms: kind's kubelets write `kind://ENGINE/CLUSTER/NODE`, and cloud-provider-kind writes `kind://CLUSTER/kind/NODE`. */
 export function parseProviderID(providerID: string): { cluster: string; container: string } | undefined {
   const [, first, second, container] = /^kind:\/\/([^/]+)\/([^/]+)\/([^/]+)$/.exec(providerID) ?? [];
   if (!first || !second || !container) return undefined;
-  // A cluster may itself be named after an engine, which only its containers' names then give away.
+  // `kind://docker/kind/NODE` fits both forms. A container's name begins with its cluster's name, which settles it.
   const isKubeletForm =
     /^(docker|podman|nerdctl)$/.test(first) && !(second === 'kind' && container.startsWith(`${first}-`));
   if (isKubeletForm) return { cluster: second, container };

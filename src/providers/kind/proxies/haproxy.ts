@@ -1,10 +1,10 @@
 import ipaddr from 'ipaddr.js';
-import { socketAddress, type Listener, type Routing } from './routing.ts';
+import { socketAddress, type ProxyListener, type ProxyPlan } from './plan.ts';
 
 /** With `option log-health-checks`, HAProxy logs each server's first check after a load, and every change. */
-const VERDICT = /Health check for server nodes\/(\S+) .*status: \d+\/\d+ (UP|DOWN)/;
+const HEALTH_CHECK_LINE = /Health check for server nodes\/(\S+) .*status: \d+\/\d+ (UP|DOWN)/;
 
-const PREAMBLE = `global
+const HAPROXY_PREAMBLE = `global
   # Left to itself, HAProxy sizes its tables by the descriptor limit, which some engines set to a billion.
   maxconn 4096
   no strict-limits
@@ -24,32 +24,36 @@ defaults
   option redispatch 1
   hash-type consistent`;
 
-/** Proxies the TCP listeners, and checks the back ends of all of them. */
-export function haproxyConfig({ listeners, healthPort, affinity }: Routing): string {
+/** Writes a configuration that proxies the TCP listeners, and runs health checks on the back ends of both TCP and UDP listeners. */
+export function haproxyConfig({ listeners, healthPort, affinity }: ProxyPlan): string {
   const ids = serverIds(listeners.flatMap(({ backends }) => backends));
   const checks = [...ids.keys()].map(
     (ip) => `server ${ip} ${socketAddress(ip, healthPort)} check inter 1s fastinter 500ms rise 1 fall 2`,
   );
   const sections = [
-    PREAMBLE,
+    HAPROXY_PREAMBLE,
     section('backend nodes', ['option httpchk GET /healthz', 'option log-health-checks', ...checks]),
-    ...listeners.filter(({ protocol }) => protocol === 'TCP').map((listener) => listen(listener, affinity, ids)),
+    ...listeners.filter(({ protocol }) => protocol === 'TCP').map((listener) => listenSection(listener, affinity, ids)),
   ];
   return `${sections.join('\n\n')}\n`;
 }
 
-/** Whether each back end that a log speaks of passed its latest check. */
-export function healthIn(log: string[]): Map<string, boolean> {
-  const verdicts = log.map((line) => VERDICT.exec(line)).filter((match) => match !== null);
-  return new Map(verdicts.map(([, ip = '', status]) => [ip, status === 'UP']));
+/** Reads from HAProxy's log whether each back end, by address, passed its latest health check. */
+export function healthChecksIn(log: string[]): Map<string, boolean> {
+  const matches = log.map((line) => HEALTH_CHECK_LINE.exec(line)).filter((match) => match !== null);
+  return new Map(matches.map(([, ip = '', status]) => [ip, status === 'UP']));
 }
 
-/** The back ends that a configuration checks. A log also remembers those that have left. */
-export function checkedIn(config: string): string[] {
+/** Lists the back ends that a configuration checks. The log cannot tell us this, because it also names back ends that have left. */
+export function checkedBackendsIn(config: string): string[] {
   return [...config.matchAll(/^ +server (\S+) \S+ check /gm)].map(([, ip = '']) => ip);
 }
 
-function listen({ family, port, nodePort, allowed, backends }: Listener, affinity: boolean, ids: Map<string, number>) {
+function listenSection(
+  { family, port, nodePort, allowed, backends }: ProxyListener,
+  affinity: boolean,
+  ids: Map<string, number>,
+) {
   const guard = allowed && [
     ...allowed.map((range) => `tcp-request connection accept if { src ${range} }`),
     'tcp-request connection reject',
@@ -62,7 +66,10 @@ function listen({ family, port, nodePort, allowed, backends }: Listener, affinit
   ]);
 }
 
-/** Clients are hashed onto server IDs, which by default are positions: one Node leaving would move everyone. */
+/**
+ * Derives each server's ID from its address. HAProxy hashes clients onto server IDs, and by default numbers the servers by
+ * position, so one Node leaving would move the clients of the other Nodes too.
+ */
 function serverIds(addresses: string[]): Map<string, number> {
   const ids = new Map<string, number>();
   const taken = new Set<number>();

@@ -4,8 +4,8 @@ import type { Engine } from '../engine/engine.ts';
 import { LOOPBACK } from './specs.ts';
 
 /**
- * This machine's ports, which all clusters share. We never ask for one that a container has: Podman refuses, and
- * in cleaning up takes the holder's forwarding rules away.
+ * The ports of the engine's host, which all clusters share. We never ask for a port that another container has published.
+ * Podman would refuse the request, and while cleaning up it would remove the other container's forwarding rules.
  */
 export class HostPorts {
   readonly #engine: Engine;

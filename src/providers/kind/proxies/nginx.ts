@@ -1,6 +1,6 @@
-import { socketAddress, type Listener, type Routing } from './routing.ts';
+import { socketAddress, type ProxyListener, type ProxyPlan } from './plan.ts';
 
-const PREAMBLE = `daemon off;
+const NGINX_PREAMBLE = `daemon off;
 pid /tmp/nginx.pid;
 error_log stderr notice;
 worker_rlimit_nofile 16384;
@@ -12,16 +12,16 @@ stream {
   proxy_timeout 60s;
   proxy_buffer_size 64k;`;
 
-/** Proxies the UDP listeners. nginx has no active checks, so it is given only back ends that HAProxy has not failed. */
-export function nginxConfig({ listeners, affinity }: Routing, health: Map<string, boolean>): string {
+/** Writes a configuration that proxies the UDP listeners. nginx has no active health checks, so we leave out the back ends that fail HAProxy's. */
+export function nginxConfig({ listeners, affinity }: ProxyPlan, health: Map<string, boolean>): string {
   const blocks = listeners
     .filter(({ protocol }) => protocol === 'UDP')
-    .flatMap((listener) => proxy(listener, affinity, health));
-  return [PREAMBLE, ...blocks, '}\n'].join('\n');
+    .flatMap((listener) => udpBlocks(listener, affinity, health));
+  return [NGINX_PREAMBLE, ...blocks, '}\n'].join('\n');
 }
 
-function proxy(
-  { family, port, nodePort, allowed, backends }: Listener,
+function udpBlocks(
+  { family, port, nodePort, allowed, backends }: ProxyListener,
   affinity: boolean,
   health: Map<string, boolean>,
 ) {
@@ -31,9 +31,9 @@ function proxy(
     .map((ip) => `server ${socketAddress(ip, nodePort)} max_fails=0;`);
   return [
     block(`upstream ${name}`, [
-      // A reload forgets the sessions, and hashing sends each flow on to the Node that it had.
+      // nginx forgets its sessions when it reloads. Hashing sends each flow to the same Node as before.
       `hash ${affinity ? '$remote_addr' : '$remote_addr:$remote_port'} consistent;`,
-      // An upstream may not be empty.
+      // nginx refuses an upstream with no server, so a placeholder stands in.
       ...(servers.length > 0 ? servers : ['server 127.0.0.1:1 down;']),
     ]),
     block('server', [

@@ -3,71 +3,78 @@ import { loadBalancerName } from '../../../cloud/load-balancers.ts';
 import type { Container } from '../engine/containers.ts';
 import type { Engine } from '../engine/engine.ts';
 
-/** Never kind's own cluster label, which would make kind take a proxy for a node. */
-export const CLUSTER_LABEL = 'underkube.io/cluster';
-export const LOAD_BALANCER_LABEL = 'underkube.io/load-balancer';
-export const SERVICE_LABEL = 'underkube.io/service';
-export const TENANT_LABEL = 'underkube.io/tenant';
-/** Which of a load balancer's containers this is: see `Role`. */
-export const ROLE_LABEL = 'underkube.io/role';
-/** On the UDP proxy: the run of the main proxy whose network it shares. */
-export const JOINED_LABEL = 'underkube.io/joined';
-const NODES_LABEL = 'underkube.io/nodes';
+/** A proxy must not have kind's own cluster label, because kind would then take the proxy for a node. */
+export const PROXY_CLUSTER_LABEL = 'underkube.io/cluster';
+/** The value is the Service's load balancer name, which follows its UID. */
+export const PROXY_LOAD_BALANCER_LABEL = 'underkube.io/load-balancer';
+/** The value is the Service's `namespace/name`. */
+export const PROXY_SERVICE_LABEL = 'underkube.io/service';
+/** The value is the tenant's identity, which is the UID of its Service `default/kubernetes`. */
+export const PROXY_TENANT_LABEL = 'underkube.io/tenant';
+/** The value is a `ProxyRole`. */
+export const PROXY_ROLE_LABEL = 'underkube.io/role';
+/** Only the UDP proxy has this label. It holds the ID and start time of the main proxy whose network namespace it shares. */
+export const SHARED_NETWORK_LABEL = 'underkube.io/joined';
+/** The value lists the IDs of the node containers that the cluster had when the proxy was made. */
+const PROXY_NODES_LABEL = 'underkube.io/nodes';
 
 /**
- * `main` holds the address, checks health and proxies TCP. `udp` shares its network. `trial` finds out whether the
- * engine grants an address. The others each publish one port on this machine.
+ * What a container does for its load balancer.
+ * - The `main` proxy holds the addresses, checks the Nodes' health and proxies TCP.
+ * - The `udp` proxy shares the main proxy's network namespace and proxies UDP.
+ * - A `trial` container runs for a moment, to find out whether the engine grants a requested address.
+ * - A publisher, such as `tcp-80`, publishes one port on the engine's host.
  */
-export type Role = 'main' | 'udp' | 'trial' | `${'tcp' | 'udp'}-${number}`;
+export type ProxyRole = 'main' | 'udp' | 'trial' | `${'tcp' | 'udp'}-${number}`;
 
-/** What all containers of one load balancer have in common. */
-export interface Owner {
+/** The base name and the labels that all containers of one load balancer share. */
+export interface ProxyMetadata {
   name: string;
   labels: StringMap;
 }
 
 const shortId = ({ id }: Container): string => id.slice(0, 12);
 
-export function ownerOf(service: Service, cluster: string, tenant: string, nodes: Container[]): Owner {
+export function proxyMetadataOf(service: Service, cluster: string, tenant: string, nodes: Container[]): ProxyMetadata {
   const { namespace, name } = service.metadata;
   const loadBalancer = loadBalancerName(service);
   return {
     name: `underkube-${cluster}-${namespace}-${name}-${loadBalancer.slice(1, 9)}`,
     labels: {
-      [CLUSTER_LABEL]: cluster,
-      [LOAD_BALANCER_LABEL]: loadBalancer,
-      [SERVICE_LABEL]: `${namespace}/${name}`,
-      [TENANT_LABEL]: tenant,
-      [NODES_LABEL]: nodes.map(shortId).join(','),
+      [PROXY_CLUSTER_LABEL]: cluster,
+      [PROXY_LOAD_BALANCER_LABEL]: loadBalancer,
+      [PROXY_SERVICE_LABEL]: `${namespace}/${name}`,
+      [PROXY_TENANT_LABEL]: tenant,
+      [PROXY_NODES_LABEL]: nodes.map(shortId).join(','),
     },
   };
 }
 
-/** Whether every node that a proxy was made for is gone. A new cluster may have taken the name since. */
+/** Whether all the node containers that a proxy was made for are gone. We compare IDs, because a new cluster can reuse the names. */
 export function hasOutlivedCluster(proxy: Container, nodes: Container[]): boolean {
-  const madeFor = proxy.labels[NODES_LABEL]?.split(',');
+  const madeFor = proxy.labels[PROXY_NODES_LABEL]?.split(',');
   return madeFor !== undefined && !nodes.some((node) => madeFor.includes(shortId(node)));
 }
 
-export function withRole(containers: Container[], role: Role): Container | undefined {
-  return containers.find(({ labels }) => labels[ROLE_LABEL] === role);
+export function withRole(containers: Container[], role: ProxyRole): Container | undefined {
+  return containers.find(({ labels }) => labels[PROXY_ROLE_LABEL] === role);
 }
 
-/** A live listing of one load balancer's containers. */
+/** Lists the containers of the load balancer `name`. */
 export function proxiesOf(engine: Engine, cluster: string, name: string): Promise<Container[]> {
-  return engine.containers(`${CLUSTER_LABEL}=${cluster}`, `${LOAD_BALANCER_LABEL}=${name}`);
+  return engine.containers(`${PROXY_CLUSTER_LABEL}=${cluster}`, `${PROXY_LOAD_BALANCER_LABEL}=${name}`);
 }
 
-/** True once a live listing shows none of a load balancer's containers. */
-export async function removeLoadBalancer(engine: Engine, cluster: string, name: string): Promise<boolean> {
+/** Removes a load balancer's containers, and returns true if a new listing then shows none. */
+export async function removeProxiesOf(engine: Engine, cluster: string, name: string): Promise<boolean> {
   await removeProxies(engine, await proxiesOf(engine, cluster, name));
   return (await proxiesOf(engine, cluster, name)).length === 0;
 }
 
-/** Podman keeps a container for as long as another shares its network, so those go first. */
+/** UDP proxies are removed first, because Podman refuses to remove a container while another shares its network namespace. */
 export async function removeProxies(engine: Engine, containers: Container[]): Promise<void> {
-  for (const joined of [true, false]) {
-    const batch = containers.filter(({ labels }) => JOINED_LABEL in labels === joined);
+  for (const sharesNetwork of [true, false]) {
+    const batch = containers.filter(({ labels }) => SHARED_NETWORK_LABEL in labels === sharesNetwork);
     await Promise.all(batch.map(({ id }) => engine.remove(id)));
   }
 }

@@ -1,34 +1,34 @@
 import type { Notice } from '../../../events/notice.ts';
 import type { Service } from '../../../kube/objects.ts';
 import { isWithin } from '../../../lib/ip.ts';
-import { allowedIn, isPort, type Routing, type ServedPort } from './routing.ts';
+import { allowedRangesIn, isPort, type ProxyPlan, type ServedPort } from './plan.ts';
 import { LOOPBACK } from './specs.ts';
 
 export const PUBLISHED_PORTS_ANNOTATION = 'underkube.io/published-ports';
 
-export interface Mapping extends ServedPort {
+export interface PortMapping extends ServedPort {
   hostPort: number;
 }
 
 /**
- * A publisher is a whole proxy for one port, so that it comes and goes without touching any other. It listens on IPv4,
- * where the engine delivers, and sends to the Nodes in the Service's first family.
+ * A publisher is a separate proxy that publishes one port on the engine's host, so adding or removing a port disturbs no
+ * other. It listens on IPv4, because the engine forwards published ports there. It reaches the Nodes in the Service's first family.
  */
-export function publisherRouting(routing: Routing, served: ServedPort, ranges: string[], gateway?: string): Routing {
-  // The engine relays this machine's connections from the network's gateway.
+export function planPublisher(plan: ProxyPlan, served: ServedPort, ranges: string[], gateway?: string): ProxyPlan {
+  // Connections from the host's loopback address reach the container from the network's gateway address.
   const relay = gateway && isWithin(LOOPBACK, ranges) ? [`${gateway}/32`] : [];
-  const first = routing.listeners.find(({ protocol, port }) => protocol === served.protocol && port === served.port);
-  const allowed = allowedIn('IPv4', [...ranges, ...relay]);
-  return { ...routing, listeners: [{ ...served, family: 'IPv4', allowed, backends: first?.backends ?? [] }] };
+  const first = plan.listeners.find(({ protocol, port }) => protocol === served.protocol && port === served.port);
+  const allowed = allowedRangesIn('IPv4', [...ranges, ...relay]);
+  return { ...plan, listeners: [{ ...served, family: 'IPv4', allowed, backends: first?.backends ?? [] }] };
 }
 
-/** As in `80/TCP=127.0.0.1:80,53/UDP=127.0.0.1:32768`. */
-export function describeMappings(mappings: Mapping[]): string | undefined {
+/** Writes the annotation's value, such as `80/TCP=127.0.0.1:80,53/UDP=127.0.0.1:32768`. */
+export function describeMappings(mappings: PortMapping[]): string | undefined {
   const parts = mappings.map(({ port, protocol, hostPort }) => `${port}/${protocol}=${LOOPBACK}:${hostPort}`);
   return parts.join(',') || undefined;
 }
 
-/** The port of this machine that a Service shows for one of its own. */
+/** Reads from a Service's annotation the host port on which one of its ports was last published. */
 export function formerHostPort({ metadata }: Service, { port, protocol }: ServedPort): number | undefined {
   const prefix = `${port}/${protocol}=${LOOPBACK}:`;
   const mapping = metadata.annotations?.[PUBLISHED_PORTS_ANNOTATION]?.split(',').find((part) =>
@@ -38,7 +38,7 @@ export function formerHostPort({ metadata }: Service, { port, protocol }: Served
   return isPort(hostPort) ? hostPort : undefined;
 }
 
-export function mappingNotices(mappings: Mapping[], ranges: string[], gateway: string | undefined): Notice[] {
+export function mappingNotices(mappings: PortMapping[], ranges: string[], gateway: string | undefined): Notice[] {
   const notices = mappings
     .filter(({ port, hostPort }) => hostPort !== port)
     .map(({ port, protocol, hostPort }): Notice => ({

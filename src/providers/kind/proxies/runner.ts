@@ -4,11 +4,11 @@ import { EngineError, isNotFound } from '../engine/connection.ts';
 import { isRunning, type Container } from '../engine/containers.ts';
 import type { Engine } from '../engine/engine.ts';
 import type { ProgramName } from '../config.ts';
-import type { Pulls } from './pulls.ts';
-import { CONFIG_PATH, PROGRAMS, type Proxy } from './specs.ts';
+import type { ImagePulls } from './image-pulls.ts';
+import { CONFIG_PATH, PROGRAMS, type ProxySpec } from './specs.ts';
 
 const LOAD_TIMEOUT_MS = 30_000;
-const NUDGE_MS = 2_000;
+const RESIGNAL_MS = 2_000;
 
 export async function logOf(engine: Engine, id: string): Promise<string[]> {
   const lines: string[] = [];
@@ -17,53 +17,53 @@ export async function logOf(engine: Engine, id: string): Promise<string[]> {
 }
 
 /**
- * A proxy counts its loads in its log, and its file starts with the count at the time of writing. So a file that was
- * written and never loaded, because we were stopped in between, is not taken for the running configuration.
+ * A proxy logs a line each time that it loads its configuration. We begin the file with the number of such lines at the time
+ * of writing. If the log still has that number, underkube stopped before it could signal the proxy, and the file is not loaded.
  */
-const stamped = (config: string, loads: number): string => `# Written after load ${loads}.\n${config}`;
+const withLoadCount = (config: string, loads: number): string => `# Written after load ${loads}.\n${config}`;
 
 /** Starts proxies and changes their configuration, and returns only once they have loaded it. */
-export class Runner {
+export class ProxyRunner {
   readonly #engine: Engine;
-  readonly #pulls: Pulls;
-  /** What each container runs, by ID. It saves reading the file, which costs the engine a process. */
+  readonly #pulls: ImagePulls;
+  /** The configuration that each container has loaded, by ID. It saves reading the file, for which the engine starts a process. */
   readonly #loaded = new Map<string, string>();
 
-  constructor(engine: Engine, pulls: Pulls) {
+  constructor(engine: Engine, pulls: ImagePulls) {
     this.#engine = engine;
     this.#pulls = pulls;
   }
 
-  /** Throws an EngineError, and leaves no container, when the engine will not run it. */
-  async launch({ name, program, spec }: Proxy, config: string): Promise<Container> {
+  /** Creates and starts a proxy. When the engine refuses to run it, this throws an EngineError and leaves no container. */
+  async launch({ name, program, spec }: ProxySpec, config: string): Promise<Container> {
     const id = await this.#engine.create(name, spec).catch(async (error: unknown) => {
       const isMissing = isNotFound(error) && !(await this.#engine.hasImage(spec.Image));
-      throw isMissing ? this.#pulls.want(program, spec.Image) : error;
+      throw isMissing ? this.#pulls.request(program, spec.Image) : error;
     });
     try {
-      await this.#engine.writeFile(id, CONFIG_PATH, stamped(config, 0));
+      await this.#engine.writeFile(id, CONFIG_PATH, withLoadCount(config, 0));
       await this.#engine.start(id);
     } catch (error) {
       if (error instanceof EngineError) await this.#engine.remove(id);
       throw error;
     }
     const [container] = await Promise.all([this.#engine.container(id), this.#awaitLoad({ id, name }, program, 0)]);
-    if (!isRunning(container)) throw failed(name, program);
+    if (!isRunning(container)) throw loadFailed(name, program);
     this.#loaded.set(id, config);
     return container;
   }
 
-  /** Both proxies reload by starting a new worker, and leave the old one its connections. */
+  /** Reloads a running proxy if its configuration differs. HAProxy and nginx start a new worker, and the old worker keeps its connections. */
   async configure(container: Container, program: ProgramName, config: string): Promise<void> {
     const { id } = container;
     const known = this.#loaded.get(id);
     if (known === config) return;
     this.#loaded.delete(id);
-    const loads = await this.#loads(id, program);
+    const loads = await this.#countLoads(id, program);
     const file = known === undefined ? await this.#engine.readFile(id, CONFIG_PATH) : '';
-    if (file.slice(file.indexOf('\n') + 1) !== config || file === stamped(config, loads)) {
+    if (file.slice(file.indexOf('\n') + 1) !== config || file === withLoadCount(config, loads)) {
       const reload = (): Promise<void> => this.#engine.signal(id, PROGRAMS[program].reload);
-      await this.#engine.writeFile(id, CONFIG_PATH, stamped(config, loads));
+      await this.#engine.writeFile(id, CONFIG_PATH, withLoadCount(config, loads));
       await reload();
       await this.#awaitLoad(container, program, loads, reload);
     }
@@ -74,32 +74,32 @@ export class Runner {
     for (const { id } of containers) this.#loaded.delete(id);
   }
 
-  /** `nudge` repeats a signal, which a proxy can miss while it is busy with the one before. */
+  /** `resignal` sends the reload signal again, because a proxy can miss a signal while it handles the previous one. */
   async #awaitLoad(
     { id, name }: Pick<Container, 'id' | 'name'>,
     program: ProgramName,
     before: number,
-    nudge?: () => Promise<void>,
+    resignal?: () => Promise<void>,
   ): Promise<void> {
     const started = performance.now();
-    let nudgeAt = NUDGE_MS;
-    while ((await this.#loads(id, program)) === before) {
+    let resignalAt = RESIGNAL_MS;
+    while ((await this.#countLoads(id, program)) === before) {
       const waited = performance.now() - started;
-      if (waited > nudgeAt) {
-        if (waited > LOAD_TIMEOUT_MS || !isRunning(await this.#engine.container(id))) throw failed(name, program);
-        await nudge?.();
-        nudgeAt *= 2;
+      if (waited > resignalAt) {
+        if (waited > LOAD_TIMEOUT_MS || !isRunning(await this.#engine.container(id))) throw loadFailed(name, program);
+        await resignal?.();
+        resignalAt *= 2;
       }
       await pause(5 + Math.min(waited / 4, 500));
     }
   }
 
-  async #loads(id: string, program: ProgramName): Promise<number> {
+  async #countLoads(id: string, program: ProgramName): Promise<number> {
     return (await logOf(this.#engine, id)).filter((line) => line.includes(PROGRAMS[program].loaded)).length;
   }
 }
 
-function failed(name: string, program: ProgramName): KnownError {
+function loadFailed(name: string, program: ProgramName): KnownError {
   return new KnownError({
     reason: 'ProxyFailed',
     message: `${program} did not load its configuration. See why with "docker logs ${name}".`,

@@ -1,80 +1,89 @@
 import type { Addresses, ContainerSpec } from '../engine/containers.ts';
-import type { Images, ProgramName } from '../config.ts';
-import { JOINED_LABEL, ROLE_LABEL, type Owner, type Role } from './ownership.ts';
-import type { ServedPort } from './routing.ts';
+import type { ProxyImages, ProgramName } from '../config.ts';
+import { SHARED_NETWORK_LABEL, PROXY_ROLE_LABEL, type ProxyMetadata, type ProxyRole } from './ownership.ts';
+import type { ServedPort } from './plan.ts';
 
 export const CONFIG_PATH = '/etc/underkube.conf';
 export const LOOPBACK = '127.0.0.1';
 
-/** How each proxy is run, told to load its configuration again, and heard to have done so. */
+/** Each program's arguments, the signal that makes it reload, and the text that it logs once it has loaded its configuration. */
 export const PROGRAMS = {
   haproxy: { args: ['-W', '-db', '-f', CONFIG_PATH], reload: 'SIGUSR2', loaded: 'Loading success' },
   nginx: { args: ['-e', 'stderr', '-c', CONFIG_PATH], reload: 'SIGHUP', loaded: 'start worker processes' },
 };
 
-/** A container to make. */
-export interface Proxy {
+/** A proxy container to create. */
+export interface ProxySpec {
   name: string;
   program: ProgramName;
   spec: ContainerSpec;
 }
 
 /** What the containers of one load balancer are made from. */
-export interface Site {
-  owner: Owner;
-  images: Images;
+export interface ProxyTemplate {
+  metadata: ProxyMetadata;
+  images: ProxyImages;
   network: string;
 }
 
-/** The container that holds the address. The engine chooses one for each family that `addresses` leaves out. */
-export function mainProxy(site: Site, { IPv4, IPv6 }: Addresses, role: 'main' | 'trial' = 'main'): Proxy {
-  const proxy = onNetwork(site, role, 'haproxy');
+/** Describes the container that holds the load balancer's addresses. The engine chooses the address of a family that is not given. */
+export function mainProxy(
+  template: ProxyTemplate,
+  { IPv4, IPv6 }: Addresses,
+  role: 'main' | 'trial' = 'main',
+): ProxySpec {
+  const proxy = onNetwork(template, role, 'haproxy');
   if (IPv4 || IPv6) {
     const IPAMConfig = { IPv4Address: IPv4, IPv6Address: IPv6 };
-    proxy.spec.NetworkingConfig = { EndpointsConfig: { [site.network]: { IPAMConfig } } };
+    proxy.spec.NetworkingConfig = { EndpointsConfig: { [template.network]: { IPAMConfig } } };
   }
   return proxy;
 }
 
-/** `run` names the present run of the container `mainId`, which gets a new network each time that it starts. */
-export function udpProxy(site: Site, mainId: string, run: string): Proxy {
-  const proxy = unprivileged(site, 'udp', 'nginx', `container:${mainId}`);
-  proxy.spec.Labels[JOINED_LABEL] = run;
+/** `networkId` identifies the main proxy's current network namespace. A container gets a new one each time that it starts. */
+export function udpProxy(template: ProxyTemplate, mainId: string, networkId: string): ProxySpec {
+  const proxy = unprivileged(template, 'udp', 'nginx', `container:${mainId}`);
+  proxy.spec.Labels[SHARED_NETWORK_LABEL] = networkId;
   return proxy;
 }
 
-export function publisherRole({ protocol, port }: ServedPort): Role {
+export function publisherRole({ protocol, port }: ServedPort): ProxyRole {
   return `${protocol === 'TCP' ? 'tcp' : 'udp'}-${port}`;
 }
 
-/** Without `hostPort`, the engine chooses a free one. */
-export function publisher(site: Site, served: ServedPort, hostPort?: number): Proxy {
-  const proxy = onNetwork(site, publisherRole(served), served.protocol === 'TCP' ? 'haproxy' : 'nginx');
+/** Describes the container that publishes one port on the engine's host. Without `hostPort`, the engine chooses a free port. */
+export function publisher(template: ProxyTemplate, served: ServedPort, hostPort?: number): ProxySpec {
+  const proxy = onNetwork(template, publisherRole(served), served.protocol === 'TCP' ? 'haproxy' : 'nginx');
   const port = `${served.port}/${served.protocol.toLowerCase()}`;
   proxy.spec.ExposedPorts = { [port]: {} };
   proxy.spec.HostConfig.PortBindings = { [port]: [{ HostIp: LOOPBACK, HostPort: String(hostPort ?? '') }] };
   return proxy;
 }
 
-function onNetwork(site: Site, role: Role, program: ProgramName): Proxy {
-  const proxy = unprivileged(site, role, program, site.network);
-  // It holds for this container's network alone, and stands in for the capability to bind low ports.
+function onNetwork(template: ProxyTemplate, role: ProxyRole, program: ProgramName): ProxySpec {
+  const proxy = unprivileged(template, role, program, template.network);
+  // This sysctl lets the proxy bind low ports without a capability. It applies only to the container's own network namespace.
   proxy.spec.HostConfig.Sysctls = { 'net.ipv4.ip_unprivileged_port_start': '0' };
   return proxy;
 }
 
-function unprivileged({ owner, images }: Site, role: Role, program: ProgramName, networkMode: string): Proxy {
+function unprivileged(
+  { metadata, images }: ProxyTemplate,
+  role: ProxyRole,
+  program: ProgramName,
+  networkMode: string,
+): ProxySpec {
   return {
-    name: role === 'main' ? owner.name : `${owner.name}-${role}`,
+    name: role === 'main' ? metadata.name : `${metadata.name}-${role}`,
     program,
     spec: {
       Image: images[program],
       Entrypoint: [program],
       Cmd: PROGRAMS[program].args,
       User: '65534:65534',
-      // The images' own signals wait for every connection to end, and Podman sends one before it removes.
+      // Podman sends the stop signal before it removes a container, and the images' own stop signals wait for every connection to end.
       StopSignal: 'SIGTERM',
-      Labels: { ...owner.labels, [ROLE_LABEL]: role },
+      Labels: { ...metadata.labels, [PROXY_ROLE_LABEL]: role },
       HostConfig: {
         NetworkMode: networkMode,
         CapDrop: ['ALL'],

@@ -1,4 +1,3 @@
-import type { Notice } from '../../../events/notice.ts';
 import type { Service } from '../../../kube/objects.ts';
 import { canonicalIp, familyOf, type Family } from '../../../lib/ip.ts';
 import { sourceRangesOf } from '../../../plans/source-ranges.ts';
@@ -13,16 +12,16 @@ export interface ServedPort {
 }
 
 /** One socket of a proxy, and where its traffic goes. */
-export interface Listener extends ServedPort {
+export interface ProxyListener extends ServedPort {
   family: Family;
-  /** The CIDRs that may use it, all of its own family. Undefined lets everyone in, and empty no one. */
+  /** The CIDRs that may connect, all in the listener's family. Undefined admits everyone, and an empty list admits no one. */
   allowed: string[] | undefined;
   backends: string[];
 }
 
-/** All that reaches a proxy's configuration: checked numbers, canonical addresses and a flag. No text of a user's. */
-export interface Routing {
-  listeners: Listener[];
+/** The input of a proxy's configuration file. It holds only checked numbers and canonical addresses, so a Service cannot inject text. */
+export interface ProxyPlan {
+  listeners: ProxyListener[];
   healthPort: number;
   affinity: boolean;
 }
@@ -43,13 +42,13 @@ export function servedPorts({ spec }: Service): ServedPort[] {
   );
 }
 
-/** The address that `loadBalancerIP` asks for, if it is one that the Service could have. */
-export function requestedAddress({ spec }: Service): Addresses {
+/** The address that `loadBalancerIP` asks for. It is undefined unless that is an IP address in one of the Service's families. */
+export function requestedAddress({ spec }: Service): string | undefined {
   const ip = canonicalIp(spec?.loadBalancerIP ?? '');
-  return ip && (spec?.ipFamilies?.includes(familyOf(ip)) ?? true) ? { [familyOf(ip)]: ip } : {};
+  return ip && (spec?.ipFamilies?.includes(familyOf(ip)) ?? true) ? ip : undefined;
 }
 
-export function routingOf(service: Service, backends: Addresses[]): Routing {
+export function planProxy(service: Service, backends: Addresses[]): ProxyPlan {
   const { spec } = service;
   const { ranges } = sourceRangesOf(service);
   const healthPort = spec?.externalTrafficPolicy === 'Local' ? spec.healthCheckNodePort : undefined;
@@ -57,7 +56,7 @@ export function routingOf(service: Service, backends: Addresses[]): Routing {
     servedPorts(service).map((port) => ({
       ...port,
       family,
-      allowed: allowedIn(family, ranges),
+      allowed: allowedRangesIn(family, ranges),
       backends: backends.flatMap((addresses) => addresses[family] ?? []),
     })),
   );
@@ -68,8 +67,8 @@ export function routingOf(service: Service, backends: Addresses[]): Routing {
   };
 }
 
-/** HAProxy would match an IPv4 client against an IPv6 range such as ::/0. */
-export function allowedIn(family: Family, ranges: string[]): Listener['allowed'] {
+/** Keeps only the ranges of one family, because HAProxy would match an IPv4 client against an IPv6 range such as ::/0. */
+export function allowedRangesIn(family: Family, ranges: string[]): ProxyListener['allowed'] {
   return ranges.length > 0 ? ranges.filter((range) => familyOf(range) === family) : undefined;
 }
 
@@ -77,18 +76,6 @@ export function socketAddress(ip: string, port: number): string {
   return familyOf(ip) === 'IPv6' ? `[${ip}]:${port}` : `${ip}:${port}`;
 }
 
-/** What a Service asks for that these proxies cannot do. */
-export function review(service: Service): Notice[] {
-  const { ports = [], loadBalancerIP } = service.spec ?? {};
-  const notices: Notice[] = [];
-  const sctp = ports.filter(({ protocol }) => protocol === 'SCTP').map(({ port }) => port);
-  if (sctp.length > 0) {
-    const message = `SCTP port ${sctp.join(', ')} is not served: the proxies carry TCP and UDP. Use its node port.`;
-    notices.push({ reason: 'PortNotServed', message });
-  }
-  if (loadBalancerIP && Object.keys(requestedAddress(service)).length === 0) {
-    const message = `loadBalancerIP ${JSON.stringify(loadBalancerIP)} is ignored: it is not an address in one of the Service's IP families. Correct it.`;
-    notices.push({ reason: 'RequestedAddressUnavailable', message });
-  }
-  return notices;
+export function hasUdp({ listeners }: ProxyPlan): boolean {
+  return listeners.some(({ protocol }) => protocol === 'UDP');
 }

@@ -6,8 +6,8 @@ import type { Engine, PullStep } from '../engine/engine.ts';
 
 const PROGRESS_MS = 1_000;
 
-/** Images on their way. A pull runs in the background, so that it holds up no Service that does not need it. */
-export class Pulls {
+/** Pulls the proxies' images in the background, so that a pull delays only the Services that need that image. */
+export class ImagePulls {
   readonly #engine: Engine;
   readonly #log: Logger;
   readonly #signal: AbortSignal;
@@ -15,7 +15,7 @@ export class Pulls {
   readonly #running = new Set<string>();
   readonly #failures = new Map<string, string>();
 
-  /** `settled` is called when a pull has news: success, or a first failure. Later ones are left to back-off. */
+  /** `settled` is called when a pull succeeds, or fails for the first time. After further failures, the Services retry with back-off. */
   constructor(engine: Engine, log: Logger, settled: () => void, signal: AbortSignal) {
     this.#engine = engine;
     this.#log = log;
@@ -23,8 +23,8 @@ export class Pulls {
     this.#signal = signal;
   }
 
-  /** Sees that a missing image is being pulled, and returns what to tell the Service that waits for it. */
-  want(program: ProgramName, image: string): KnownError {
+  /** Starts to pull a missing image unless a pull is running, and returns the error to show on the Service that waits for it. */
+  request(program: ProgramName, image: string): KnownError {
     if (!this.#running.has(image)) void this.#pull(image);
     const failure = this.#failures.get(image);
     if (failure === undefined) {
