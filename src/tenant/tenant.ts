@@ -5,7 +5,7 @@ import type { TenantSpec } from '../cloud/tenant-source.ts';
 import { nodeCache, serviceCache } from '../controller/caches.ts';
 import type { ControllerSettings } from '../controller/context.ts';
 import { runControllers } from '../controller/controllers.ts';
-import { KubeClient } from '../kube/client.ts';
+import type { KubeClient } from '../kube/client.ts';
 import { Election, type ElectionOptions, type Term } from '../kube/election.ts';
 import { rateLimit } from '../lib/rate-limit.ts';
 import { aborted } from '../lib/time.ts';
@@ -67,8 +67,12 @@ export class Tenant {
       return aborted(signal);
     }
     const client = this.#spec.connect(this.telemetry);
-    this.cloud.start(this.controllers, signal);
-    await this.#control(client, controller, AbortSignal.any([signal, draining])).finally(() => client.close());
+    try {
+      this.cloud.start(this.controllers, signal);
+      await this.#control(client, controller, AbortSignal.any([signal, draining]));
+    } finally {
+      client.close();
+    }
     await aborted(signal);
   }
 
