@@ -1,7 +1,8 @@
 import { spawn, type ChildProcess } from 'node:child_process';
 import type { Socket as UdpSocket } from 'node:dgram';
 import { once } from 'node:events';
-import { isIPv6, type Server, type Socket } from 'node:net';
+import { createServer, isIPv6, type AddressInfo, type Server, type Socket } from 'node:net';
+import { pipeline } from 'node:stream';
 import type { SocketRequest } from './socket-source.ts';
 
 /** Which node answered, and on which of its ports. */
@@ -21,6 +22,7 @@ const TCP_TIMEOUT_MS = 20_000;
 export class Traffic {
   readonly #source: ChildProcess;
   readonly #waiting = new Map<number, (error: string | undefined, socket: never) => void>();
+  readonly #relays: Server[] = [];
   #requests = 0;
 
   /** `command` runs socket-source.ts in the namespace. */
@@ -64,6 +66,20 @@ export class Traffic {
     }
   }
 
+  /** Makes an HTTPS port on the namespace's loopback reachable from the test and its API servers, and returns its URL. */
+  async forwardHttps(port: number): Promise<string> {
+    const relay = createServer((client) => {
+      client.on('error', () => {});
+      this.#socket<Socket>({ kind: 'connect', host: '127.0.0.1', port }).then(
+        (server) => pipeline(client, server, client, () => {}),
+        () => client.destroy(),
+      );
+    });
+    this.#relays.push(relay);
+    await once(relay.listen(0, '127.0.0.1'), 'listening');
+    return `https://127.0.0.1:${(relay.address() as AddressInfo).port}`;
+  }
+
   listen(host: string, port: number): Promise<Server> {
     return this.#socket({ kind: 'listen', host, port });
   }
@@ -73,6 +89,7 @@ export class Traffic {
   }
 
   stop(): void {
+    for (const relay of this.#relays) relay.close();
     this.#source.kill('SIGKILL');
   }
 

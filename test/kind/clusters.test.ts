@@ -5,9 +5,10 @@ import { TENANT_GRANTS } from '../../lab/grants.ts';
 import { serveImage } from '../../lab/kind/registry.ts';
 import { apiServerOptions, StandInCluster } from '../../lab/kind/stand-in-cluster.ts';
 import { TenantLab } from '../../lab/lab.ts';
-import { addressesOf, SHUTDOWN_TAINT, taintsOf } from '../../lab/objects.ts';
+import { addressesOf, SHUTDOWN_TAINT, taintsOf, type ServiceOptions } from '../../lab/objects.ts';
 import { consistently, eventually } from '../../lab/waits.ts';
-import { TCP_AND_UDP, useKind } from './use-kind.ts';
+import { processBehaviour } from './process-behaviour.ts';
+import { SERVE_METRICS, TCP_AND_UDP, useKind } from './use-kind.ts';
 
 const [kind, otherLab] = await Promise.all([useKind('docker'), TenantLab.start({ tenant: apiServerOptions('other') })]);
 const { laptop, tenant, traffic } = kind;
@@ -205,6 +206,10 @@ describe('discovery', () => {
   });
 });
 
+describe('the process', () => {
+  processBehaviour(kind, otherCluster);
+});
+
 describe('Nodes', () => {
   test("cloud-provider-kind's providerID is read, and one of another cluster is never taken for gone", async () => {
     await kind.launch();
@@ -270,14 +275,57 @@ describe('addresses', () => {
       ports,
       allocateLoadBalancerNodePorts: false,
       ipFamilyPolicy: 'RequireDualStack',
-      loadBalancerIP: '1.2.3.4\n  bind :22',
     });
 
     await traffic.tcp(await other.tenant.address('web'), 80);
-    for (const reason of ['PortNotServed', 'NoNodePorts', 'IPFamilyNotServed', 'RequestedAddressUnavailable']) {
+    for (const reason of ['PortNotServed', 'NoNodePorts', 'IPFamilyNotServed']) {
       expect((await other.tenant.event('web', reason)).type).toBe('Warning');
     }
     expect(await laptop.listeningPorts((await laptop.proxies())[0]!.id)).toEqual([80]);
+  });
+
+  test('a Service that can have no address as it is written says why, and is neither pending nor a reconcile error', async () => {
+    const other = await otherCluster();
+    await kind.launch(['--cluster-name=other', ...SERVE_METRICS]);
+    const typos: [name: string, reason: string, ServiceOptions][] = [
+      ['malformed', 'RequestedAddressUnavailable', { loadBalancerIP: '1.2.3.4\n  bind :22' }],
+      ['outside', 'RequestedAddressUnavailable', { loadBalancerIP: '203.0.113.9' }],
+      ['range', 'InvalidSourceRange', { loadBalancerSourceRanges: ['010.0.0.0/8'] }],
+      ['sctp', 'PortNotServed', { ports: [{ port: 80, protocol: 'SCTP' }] }],
+      ['bare', 'NoNodePorts', { allocateLoadBalancerNodePorts: false }],
+      ['family', 'IPFamilyNotServed', { ipFamilies: ['IPv6'] }],
+    ];
+
+    for (const [name, , options] of typos) await other.tenant.expose(name, options);
+
+    for (const [name, reason] of typos) {
+      await eventually(async () => {
+        const service = await other.tenant.services.get(name);
+        expect(service.status?.conditions, name).toMatchObject([{ status: 'False', reason }]);
+        expect(addressesOf(service)).toEqual([]);
+      });
+    }
+    await eventually(async () => {
+      const metrics = await kind.metrics();
+      expect(metrics).toContain('underkube_load_balancers_pending{tenant="other"} 0');
+      expect(metrics.filter((line) => /^underkube_reconcile_errors_total.*services.* [1-9]/.test(line))).toEqual([]);
+      const served = (await laptop.proxies()).map(({ labels }) => labels['underkube.io/service']);
+      expect(served).toEqual(['default/family']);
+    });
+
+    await other.tenant.services.patch('malformed', { spec: { loadBalancerIP: '198.51.100.81' } });
+    expect(await other.tenant.address('malformed')).toBe('198.51.100.81');
+  });
+
+  test('a malformed loadBalancerIP leaves a load balancer its address, and other edits still apply', async () => {
+    await kind.start();
+    const { address } = await kind.expose('web');
+
+    await tenant.services.patch('web', { spec: { loadBalancerIP: 'localhost', ports: [{ port: 81 }] } });
+
+    await tenant.event('web', 'RequestedAddressUnavailable');
+    await eventually(() => traffic.tcp(address, 81));
+    expect(await tenant.address('web')).toBe(address);
   });
 
   test('an address that the engine does not give back is an Event', async () => {

@@ -1,4 +1,4 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { CLIENTS } from '../../lab/kind/laptop.ts';
 import { addressesOf } from '../../lab/objects.ts';
 import { consistently, eventually } from '../../lab/waits.ts';
@@ -306,6 +306,37 @@ function changeBehaviour(kind: Kind): void {
     expect(await tenant.address('dns')).toBe(second);
     await open.ask();
     await eventually(async () => expect(await laptop.proxies()).toHaveLength(2));
+  });
+
+  test('Services that ask for an address in use make no further attempts, until its container gives it up', async () => {
+    await kind.start();
+    const loadBalancerIP = 'fc00:f853:ccd:e793::aa03';
+    const options = { ipFamilies: ['IPv6'], loadBalancerIP };
+    const { service: holder } = await kind.expose('holder', options);
+    const waiting = ['first', 'second'];
+    const watching = new AbortController();
+    onTestFinished(() => watching.abort());
+    let attempts = 0;
+    void laptop.engine.watch((attributes) => {
+      if (attributes?.['underkube.io/role'] === 'trial') attempts++;
+    }, watching.signal);
+
+    for (const name of waiting) await tenant.expose(name, options);
+
+    for (const name of waiting) await tenant.event(name, 'RequestedAddressUnavailable');
+    await eventually(async () => {
+      const before = attempts;
+      expect(before).toBeGreaterThan(0);
+      await consistently(() => expect(attempts).toBe(before), { forMs: 5_000 });
+    });
+
+    await tenant.services.delete(holder.metadata);
+
+    await eventually(async () => {
+      const services = await Promise.all(waiting.map((name) => tenant.services.get(name)));
+      expect(services.flatMap(addressesOf)).toEqual([loadBalancerIP]);
+    });
+    await traffic.tcp(loadBalancerIP, 80);
   });
 }
 

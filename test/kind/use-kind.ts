@@ -5,6 +5,7 @@ import type { Answer } from '../../lab/kind/traffic.ts';
 import { addressesOf, type ServiceOptions } from '../../lab/objects.ts';
 import { useTenantLab } from '../../lab/vitest.ts';
 import { eventually } from '../../lab/waits.ts';
+import { httpsGet } from '../support/https.ts';
 
 export const WORKERS = ['kind-worker', 'kind-worker2'];
 
@@ -13,11 +14,21 @@ export const TCP_AND_UDP = [
   { name: 'udp', port: 53, protocol: 'UDP' },
 ];
 
+const METRICS_PORT = 10_258;
+
+/** The flags with which `metrics()` can read the product's metrics. */
+export const SERVE_METRICS = [
+  '--bind-address=127.0.0.1',
+  `--secure-port=${METRICS_PORT}`,
+  '--authorization-always-allow-paths=/metrics',
+];
+
 export type Kind = Awaited<ReturnType<typeof useKind>>;
 
 /** An engine and an API server for one test file. Each test finds the cluster "kind" with its containers and no Node. */
 export async function useKind(engine: EngineName) {
   const [laptop, { tenant }] = await Promise.all([Laptop.start(engine), useTenantLab({ tenant: apiServerOptions() })]);
+  const metricsUrl = `${await laptop.traffic.forwardHttps(METRICS_PORT)}/metrics`;
   let cluster: StandInCluster | undefined;
 
   beforeEach(({ onTestFailed }) => {
@@ -64,6 +75,10 @@ export async function useKind(engine: EngineName) {
       const address = await tenant.address(name);
       const service = await tenant.services.get(name);
       return { service, address, addresses: addressesOf(service) };
+    },
+    /** The samples of the product's metrics, one in each line. */
+    async metrics() {
+      return (await httpsGet(metricsUrl)).body.split('\n').filter((line) => line.startsWith('underkube_'));
     },
     async condition(name: string) {
       return (await tenant.services.get(name)).status?.conditions?.find(({ type }) => type === 'underkube.io/Ready');

@@ -4,7 +4,7 @@ import type { ReasonTable } from './table.ts';
 export const KIND_REASONS = {
   EngineUnreachable: {
     meaning: 'The container engine does not answer. Nothing is removed meanwhile.',
-    fix: 'Start it, or correct `DOCKER_HOST`.',
+    fix: 'Start the engine, or correct `DOCKER_HOST`.',
   },
   ClusterNotFound: {
     meaning: 'The engine has no node container of this cluster.',
@@ -15,7 +15,7 @@ export const KIND_REASONS = {
     fix: 'Wait. The log shows the progress.',
   },
   ProxyImageUnavailable: {
-    meaning: 'The pull failed, and is tried again.',
+    meaning: 'The engine could not pull the image of a proxy. The pull is tried again.',
     fix: 'Pull or load the image yourself, or [name another](kind.md#images).',
   },
   ProxyFailed: {
@@ -23,19 +23,20 @@ export const KIND_REASONS = {
     fix: "Read the container's log. Check a replaced image.",
   },
   ProxyPaused: {
-    meaning: "One of the Service's proxies is paused, and all are left as they are.",
-    fix: 'Unpause it.',
+    meaning: "One of the Service's proxies is paused, so underkube changes none of them.",
+    fix: 'Unpause the container that the message names.',
   },
   AddressNotKept: {
     meaning: 'A stopped or removed proxy was made again, at another address.',
-    fix: 'To hold one, see [Choosing an address](kind.md#choosing-an-address).',
+    fix: 'To keep a fixed address, see [Choosing an address](kind.md#choosing-an-address).',
   },
   HostPortConflict: {
-    meaning: "The Service's port could not be had on `127.0.0.1`, so another is published.",
+    meaning:
+      "The Service's port number is taken or not allowed on `127.0.0.1`, so the port is published under another number.",
     fix: 'Use the port in the annotation `underkube.io/published-ports`.',
   },
   LoopbackNotAllowed: {
     meaning: 'The source ranges shut this machine out of the published ports.',
-    fix: 'Add `127.0.0.1/32`.',
+    fix: 'Add `127.0.0.1/32` to the source ranges.',
   },
 } satisfies ReasonTable;
