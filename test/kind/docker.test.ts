@@ -5,5 +5,5 @@ import { useKind } from './use-kind.ts';
 
 const kind = await useKind('docker');
 
-providerContract('kind on Docker', () => kindHarness(kind), { pendingTypoCase: 'new' });
+providerContract('kind on Docker', () => kindHarness(kind));
 proxyBehaviour(kind);

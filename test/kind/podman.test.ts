@@ -5,5 +5,5 @@ import { useKind } from './use-kind.ts';
 
 const kind = await useKind('podman');
 
-providerContract('kind on Podman', () => kindHarness(kind), { pendingTypoCase: 'new' });
+providerContract('kind on Podman', () => kindHarness(kind));
 proxyBehaviour(kind);
