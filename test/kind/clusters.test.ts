@@ -301,7 +301,7 @@ describe('addresses', () => {
     for (const [name, reason] of typos) {
       await eventually(async () => {
         const service = await other.tenant.services.get(name);
-        expect(service.status?.conditions, name).toMatchObject([{ status: 'False', reason }]);
+        expect(service.status?.conditions).toMatchObject([{ status: 'False', reason }]);
         expect(addressesOf(service)).toEqual([]);
       });
     }
