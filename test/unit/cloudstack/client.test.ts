@@ -4,10 +4,10 @@ import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
 import { Authority } from '../../../lab/pki.ts';
 import { Workspace } from '../../../lab/workspace.ts';
-import { Api } from '../../../src/providers/cloudstack/client/api.ts';
+import { CloudStackApi } from '../../../src/providers/cloudstack/client/api.ts';
 import { parseConfig } from '../../../src/providers/cloudstack/config/config.ts';
 import { Connection } from '../../../src/providers/cloudstack/client/connection.ts';
-import { featuresOf, readFeatures } from '../../../src/providers/cloudstack/client/features.ts';
+import { capabilitiesOf, readCapabilities } from '../../../src/providers/cloudstack/client/capabilities.ts';
 import { MEMBERS, VMS } from '../../../src/providers/cloudstack/client/resources.ts';
 import { createMetrics } from '../../../src/telemetry/metrics.ts';
 import { NOT_LOOPBACK, startProxy } from '../../support/proxies.ts';
@@ -15,7 +15,7 @@ import { startDouble } from './rig.ts';
 
 async function connect(options = {}, config = {}) {
   const double = await startDouble(options);
-  const api = new Api(new Connection(parseConfig(double.config(config)), createMetrics()));
+  const api = new CloudStackApi(new Connection(parseConfig(double.config(config)), createMetrics()));
   return { double, api, cloud: double.cloud };
 }
 
@@ -75,7 +75,7 @@ test('a 429 is waited out, for a write too', async () => {
 
 test('requests are spread to stay under a limit that the server states', async () => {
   const { api } = await connect({ rateLimit: 20 });
-  await readFeatures(api);
+  await readCapabilities(api);
   const started = performance.now();
 
   await Promise.all(Array.from({ length: 16 }, () => api.list(VMS)));
@@ -107,7 +107,9 @@ test('an ID that is unknown or deleted is absent, and a wrong project is an erro
   const { double, api, cloud } = await connect({ project: true });
   const vm = cloud.addVm('gone');
   cloud.expunge(vm);
-  const lost = new Api(new Connection(parseConfig(double.config({ 'project-id': 'other' })), createMetrics()));
+  const lost = new CloudStackApi(
+    new Connection(parseConfig(double.config({ 'project-id': 'other' })), createMetrics()),
+  );
 
   expect([await api.find(VMS, vm.id), await api.find(VMS, 'never')]).toEqual([undefined, undefined]);
   await expect(lost.find(VMS, vm.id)).rejects.toThrow('projectid');
@@ -154,7 +156,7 @@ test.for([
   onTestFinished(() => files.remove());
   const env = { [variable]: proxy.url, SSL_CERT_FILE: files.write('ca.crt', authority.cert) };
   const askTwice = async (more = {}) => {
-    const api = new Api(new Connection(config, createMetrics(), { ...env, ...more }));
+    const api = new CloudStackApi(new Connection(config, createMetrics(), { ...env, ...more }));
     expect([await api.list(VMS), await api.list(VMS)]).toEqual([[], []]);
   };
 
@@ -172,7 +174,9 @@ test('nothing is sent by a replica that no longer leads', async () => {
     throw new Error('the term is over');
   };
 
-  await expect(new Api(api.connection, { check }).run('associateIpAddress', {})).rejects.toThrow('the term is over');
+  await expect(new CloudStackApi(api.connection, { check }).run('associateIpAddress', {})).rejects.toThrow(
+    'the term is over',
+  );
   expect(double.calls).toEqual([]);
 });
 
@@ -191,10 +195,10 @@ test.each([
   ['24.0.0', true, true],
   [undefined, true, false],
 ])('on version %s, rules restrict sources: %s, and change in place: %s', (version, ruleRanges, ruleUpdates) => {
-  expect(featuresOf(version)).toMatchObject({ ruleRanges, ruleUpdates });
+  expect(capabilitiesOf(version)).toMatchObject({ ruleRanges, ruleUpdates });
 });
 
 test('a role that may not ask the version still works', async () => {
   const { api } = await connect({ denied: ['listCapabilities'] });
-  expect(await readFeatures(api)).toEqual(featuresOf(undefined));
+  expect(await readCapabilities(api)).toEqual(capabilitiesOf(undefined));
 });

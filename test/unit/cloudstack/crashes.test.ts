@@ -15,6 +15,7 @@ interface Story {
   /** Runs undisturbed. The pass after it is the one that is cut short. */
   before(rig: Rig, web): unknown;
   removes?: boolean;
+  /** The address that the Service must end on. Without it, that is the first address which the account was given. */
   endsAt?: string;
 }
 
@@ -42,11 +43,11 @@ const STORIES: Story[] = [
 
 type Blow = 'before' | 'after' | 'in its job';
 
-async function expectServed(rig: Rig, web, story: Story, usersOwn: string[]): Promise<void> {
+async function expectServed(rig: Rig, web, expectedIp: () => string | undefined, usersOwn: string[]): Promise<void> {
   const { cloud } = rig;
   await eventually(async () => expect((await rig.ensure(web)).reasons).toEqual([]), { timeoutMs: 20_000 });
   const { ip } = web.status.loadBalancer.ingress[0];
-  expect(ip).toBe(story.endsAt ?? ip);
+  expect(ip).toBe(expectedIp());
   expect(cloud.acquired()).toEqual([...new Set([...usersOwn, ip])]);
   expect([cloud.rules.size, cloud.firewall.size + cloud.aclItems.size]).toEqual([1, 1]);
   expect(cloud.reach(OFFICE, ip, 80)).toEqual(WORKERS);
@@ -72,7 +73,11 @@ async function play(
   await story.before(rig, web);
   let writes = 0;
   const breaches: string[] = [];
-  double.onChange = () => breaches.push(...cloud.acquired().flatMap((ip) => cloud.reach(STRANGER, ip, 80)));
+  let firstAcquired: string | undefined;
+  double.onChange = () => {
+    firstAcquired ??= cloud.acquired()[0];
+    breaches.push(...cloud.acquired().flatMap((ip) => cloud.reach(STRANGER, ip, 80)));
+  };
   double.intercept = ({ command }) => {
     if (/^(list|query)/.test(command) || writes++ !== index) return undefined;
     return ({ before: 'lose request', after: 'lose reply', 'in its job': 'fail job' } as const)[blow];
@@ -90,7 +95,8 @@ async function play(
   if (then === 'restart' || then === 'delete') rig.restart();
   await eventually(() => double.pendingJobs === 0);
 
-  if ((then === 'restart' || then === 'retry') && !story.removes) await expectServed(rig, web, story, usersOwn);
+  if ((then === 'restart' || then === 'retry') && !story.removes)
+    await expectServed(rig, web, () => story.endsAt ?? firstAcquired, usersOwn);
   await (then === 'strip' ? sweep(rig) : eventually(() => rig.remove(web)));
   expect(rig.remains()).toEqual({ ...NOTHING, addresses: usersOwn });
   expect(breaches).toEqual([]);

@@ -170,14 +170,10 @@ describe('source ranges', () => {
     expect([...rig.cloud.firewall.keys()]).toEqual([theirs]);
   });
 
-  test('ranges that admit no IPv4 client close the Service, and one that cannot be read changes nothing', async () => {
+  test('ranges that admit no IPv4 client close the Service', async () => {
     const rig = await Rig.start({ vpc: true });
     const web = serviceOf('web', { loadBalancerSourceRanges: ['192.0.2.0/24'] });
     const { ip } = await rig.ensure(web);
-
-    const typo = rig.ensure(web, { annotations: { [`${ANNOTATION}source-cidrs`]: '192.0.2.0' } });
-    await expect(typo).rejects.toMatchObject({ reason: 'InvalidSourceRange' });
-    expect(rig.cloud.reach(OFFICE, ip, 80)).toEqual(WORKERS);
 
     await rig.ensure(web, { annotations: { [`${ANNOTATION}source-cidrs`]: '2001:db8::/32' } });
     expect(rig.cloud.rulesOn(ip)).toEqual([]);

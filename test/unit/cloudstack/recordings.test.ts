@@ -4,10 +4,10 @@ import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { outsideData } from '../../../lab/outside-data.ts';
-import { Api } from '../../../src/providers/cloudstack/client/api.ts';
+import { CloudStackApi } from '../../../src/providers/cloudstack/client/api.ts';
 import { parseConfig } from '../../../src/providers/cloudstack/config/config.ts';
 import { Connection } from '../../../src/providers/cloudstack/client/connection.ts';
-import { readFeatures } from '../../../src/providers/cloudstack/client/features.ts';
+import { readCapabilities } from '../../../src/providers/cloudstack/client/capabilities.ts';
 import * as kinds from '../../../src/providers/cloudstack/client/resources.ts';
 import { sign } from '../../../src/providers/cloudstack/client/signature.ts';
 import { machineOf } from '../../../src/providers/cloudstack/machines/vm.ts';
@@ -20,14 +20,14 @@ const read = (file: string) => JSON.parse(readFileSync(join(DATA, `${file}.json`
 const compute = (name: string) => read(`libcloud/compute/${name}`);
 
 /** A client of a server that gives these replies in turn, and then the last for ever. */
-async function replaying(...replies: unknown[]): Promise<Api> {
+async function replaying(...replies: unknown[]): Promise<CloudStackApi> {
   const server = createServer((_, response) =>
     response.end(JSON.stringify(replies.length > 1 ? replies.shift() : replies[0])),
   );
   await once(server.listen(0, '127.0.0.1'), 'listening');
   onTestFinished(() => void server.close());
   const config = `[Global]\napi-url=http://127.0.0.1:${server.address().port}\napi-key=KEY\nsecret-key=SECRET`;
-  return new Api(new Connection(parseConfig(config), createMetrics()));
+  return new CloudStackApi(new Connection(parseConfig(config), createMetrics()));
 }
 
 describe.skipIf(!DATA)('recorded data', () => {
@@ -76,7 +76,9 @@ describe.skipIf(!DATA)('recorded data', () => {
     const [vm] = await (
       await replaying(read('cloudstack-go/VirtualMachineService').listVirtualMachines)
     ).list(kinds.VMS);
-    const features = await readFeatures(await replaying(read('cloudstack-go/ConfigurationService').listCapabilities));
+    const features = await readCapabilities(
+      await replaying(read('cloudstack-go/ConfigurationService').listCapabilities),
+    );
 
     expect(machineOf(vm!, undefined)).toMatchObject({ addresses: [{ type: 'InternalIP' }], zone: expect.any(String) });
     expect(features).toMatchObject({ version: '4.15.2.0', ruleRanges: false });

@@ -123,10 +123,10 @@ export class Rig {
   async ensure(service, change?: ServiceOptions, { live = false } = {}) {
     if (change) edit(service, change);
     this.services.set(loadBalancerName(service), service);
-    const { ingress, notices, events } = await this.#provisioner.ensure(service, { live });
+    const { ingress, notices, events, errors } = await this.#provisioner.ensure(service, { live });
     service.status = { loadBalancer: { ingress } };
     const reasons = (list) => list.map(({ reason }) => reason);
-    return { ip: ingress[0]?.ip, ingress, notices, reasons: reasons(notices), events: reasons(events) };
+    return { ip: ingress[0]?.ip, ingress, notices, reasons: reasons(notices), events: reasons(events), errors };
   }
 
   remove(service): Promise<boolean> {

@@ -1,9 +1,9 @@
 import { setMaxListeners } from 'node:events';
 import * as z from 'zod/mini';
 import { pause } from '../../../lib/time.ts';
-import { CloudStackError, isRefusedWith, isUnknownId } from './errors.ts';
+import { CloudStackError, isUnknownId, statedPageLimit } from './errors.ts';
 import type { Connection, Lifetime, Parameters } from './connection.ts';
-import { Id, type Kind } from './resources.ts';
+import { Id, type ResourceKind } from './resources.ts';
 
 const JOB_TIMEOUT_MS = 300_000;
 const FIRST_POLL_MS = 50;
@@ -12,15 +12,15 @@ const SLOWEST_POLL_MS = 2000;
 const Accepted = z.object({ jobid: Id });
 const Job = z.object({ jobstatus: z.coerce.number(), jobresult: z.prefault(z.record(z.string(), z.unknown()), {}) });
 
-/** Listings and jobs in the configured account or project. */
-export class Api {
+/** Lists resources and runs asynchronous jobs in the configured account or project. */
+export class CloudStackApi {
   readonly connection: Connection;
   readonly #lifetime: Lifetime;
 
   constructor(connection: Connection, lifetime: Lifetime = {}) {
     this.connection = connection;
     this.#lifetime = lifetime;
-    // Each request and each wait listens to it, and Services proceed in parallel.
+    // Every request and every wait listens to the signal, and many Services are reconciled at once.
     if (lifetime.signal) setMaxListeners(Infinity, lifetime.signal);
   }
 
@@ -28,7 +28,7 @@ export class Api {
     return parse(command, schema, await this.connection.send(command, parameters, this.#lifetime));
   }
 
-  async *pages<T extends { id: string }>(kind: Kind<T>, filter: Parameters = {}): AsyncGenerator<T[]> {
+  async *pages<T extends { id: string }>(kind: ResourceKind<T>, filter: Parameters = {}): AsyncGenerator<T[]> {
     const { connection } = this;
     const scope = { listall: true, projectid: connection.config.projectId, ...kind.parameters };
     const { pageSize: pagesize } = connection;
@@ -38,9 +38,7 @@ export class Api {
       try {
         body = await connection.send(kind.command, { ...scope, ...filter, page, pagesize }, this.#lifetime);
       } catch (error) {
-        const limit = isRefusedWith(error, 431)
-          ? Number(/max allowed page size value: (\d+)/.exec(error.text)?.[1])
-          : 0;
+        const limit = statedPageLimit(error);
         if (!(limit > 0 && limit < pagesize)) throw error;
         connection.pageSize = limit;
         return yield* this.pages(kind, filter);
@@ -54,14 +52,14 @@ export class Api {
     }
   }
 
-  async list<T extends { id: string }>(kind: Kind<T>, filter?: Parameters): Promise<T[]> {
+  async list<T extends { id: string }>(kind: ResourceKind<T>, filter?: Parameters): Promise<T[]> {
     const all: T[] = [];
     for await (const page of this.pages(kind, filter)) all.push(...page);
     return all;
   }
 
-  /** Undefined only when the server shows no such object. */
-  async find<T extends { id: string }>(kind: Kind<T>, id: string): Promise<T | undefined> {
+  /** Returns undefined only when the server says that it has no such object. */
+  async find<T extends { id: string }>(kind: ResourceKind<T>, id: string): Promise<T | undefined> {
     try {
       return (await this.list(kind, { id })).find((item) => item.id === id);
     } catch (error) {
@@ -70,7 +68,7 @@ export class Api {
     }
   }
 
-  /** Runs an asynchronous command to its end, and gives its result. */
+  /** Runs an asynchronous command to its end, and returns its result. */
   async run(command: string, parameters: Parameters): Promise<Record<string, unknown>> {
     const { jobid } = await this.call(command, parameters, Accepted);
     const deadline = performance.now() + JOB_TIMEOUT_MS;
@@ -87,11 +85,11 @@ export class Api {
   }
 
   /** As `run`, for a command whose result is the object that it made or changed. */
-  async write<T>(kind: Kind<T>, command: string, parameters: Parameters): Promise<T> {
+  async write<T>(kind: ResourceKind<T>, command: string, parameters: Parameters): Promise<T> {
     return parse(command, kind.schema, Object.values(await this.run(command, parameters))[0]);
   }
 
-  /** A refused poll must not pass for a refusal of the command, which is still running. */
+  /** A refused poll is not thrown as a CloudStackError, because callers would take it for a refusal of the running command. */
   async #poll(command: string, jobid: string): Promise<z.output<typeof Job>> {
     try {
       return await this.call('queryAsyncJobResult', { jobid }, Job);

@@ -1,15 +1,15 @@
 import { canonicalCidr, familyOf, isWithin } from '../../../lib/ip.ts';
 
-/** Who may connect: canonical IPv4 CIDRs in sorted order. Empty is nobody, unlike in CloudStack, where it is everyone. */
+/** The clients that may connect, as sorted, canonical IPv4 CIDRs. An empty list admits no one, unlike in CloudStack's API. */
 export type Ranges = readonly string[];
 
 const ALL = '0.0.0.0/0';
 export const EVERYONE: Ranges = [ALL];
 
-/** From a list in which, as Kubernetes and CloudStack both have it, no entry means everyone. Public addresses are IPv4. */
-export function rangesOf(cidrs: string[]): Ranges {
+/** Converts a list from Kubernetes or CloudStack, where no entry means everyone. IPv6 entries are dropped, as public addresses are IPv4. */
+export function ipv4Ranges(cidrs: string[]): Ranges {
   if (cidrs.length === 0) return EVERYONE;
-  return tidy(cidrs.flatMap((cidr) => canonicalCidr(cidr) ?? []).filter((cidr) => familyOf(cidr) === 'IPv4'));
+  return sortedSet(cidrs.flatMap((cidr) => canonicalCidr(cidr) ?? []).filter((cidr) => familyOf(cidr) === 'IPv4'));
 }
 
 export function isEveryone(ranges: Ranges): boolean {
@@ -27,7 +27,7 @@ export function covers(outer: Ranges, inner: Ranges): boolean {
 
 export function intersection(a: Ranges, b: Ranges): Ranges {
   // Two CIDRs are either disjoint or nested.
-  return tidy([...a.filter((cidr) => covers(b, [cidr])), ...b.filter((cidr) => covers(a, [cidr]))]);
+  return sortedSet([...a.filter((cidr) => covers(b, [cidr])), ...b.filter((cidr) => covers(a, [cidr]))]);
 }
 
 function contains(outer: string, inner: string): boolean {
@@ -35,6 +35,6 @@ function contains(outer: string, inner: string): boolean {
   return Number(outer.split('/')[1]) <= Number(bits) && isWithin(address, [outer]);
 }
 
-function tidy(cidrs: string[]): Ranges {
+function sortedSet(cidrs: string[]): Ranges {
   return [...new Set(cidrs)].sort();
 }

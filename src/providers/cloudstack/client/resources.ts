@@ -1,12 +1,12 @@
 import * as z from 'zod/mini';
-import { rangesOf } from './ranges.ts';
+import { ipv4Ranges } from './ranges.ts';
 
 /** One kind of object: the command that lists it, the key that its items are under, and the fields that we keep. */
-export interface Kind<T> {
+export interface ResourceKind<T> {
   command: string;
   key: string;
   schema: z.ZodMiniType<T>;
-  /** Sent with every listing. */
+  /** These parameters are sent with every listing. */
   parameters?: Record<string, string>;
 }
 
@@ -26,7 +26,7 @@ const tags = z.pipe(
 /** Spaces separate the CIDRs of a load balancer rule, and commas those of a firewall rule. */
 const cidrlist = z.pipe(
   z.prefault(z.string(), ''),
-  z.transform((list) => rangesOf(list.split(/[\s,]+/).filter(Boolean))),
+  z.transform((list) => ipv4Ranges(list.split(/[\s,]+/).filter(Boolean))),
 );
 
 const Vm = z.object({
@@ -59,14 +59,14 @@ const Network = z.object({
   service: many(z.object({ name: z.string() })),
 });
 
-/** On an address that we hold, when the account got it. */
+/** This tag records when the account got an address that we own. */
 export const ALLOCATED_TAG = 'underkube.io/allocated';
 
 const ListedAddress = z.object({
   id: Id,
   ipaddress: z.string(),
   state: text,
-  /** When an account got it. A free address has none. */
+  /** The time at which an account got the address. A free address has none. */
   allocated: text,
   issourcenat: flag,
   isstaticnat: flag,
@@ -77,7 +77,10 @@ const ListedAddress = z.object({
   tags,
 });
 
-/** On servers up to 4.17.0, tags outlive a release. Ours from an earlier allocation are set aside, so that they claim nothing. */
+/**
+ * On servers up to 4.17.0, an address keeps its tags when it is released. Our tags from an earlier allocation are moved
+ * to `staleTags`, so that they do not make the address look like ours.
+ */
 const Address = z.pipe(
   ListedAddress,
   z.transform((address) => {
@@ -137,9 +140,9 @@ export type FirewallRule = z.output<typeof FirewallRule>;
 export type PortForward = z.output<typeof PortForward>;
 export type AclItem = z.output<typeof AclItem>;
 
-const kind = <T>(command: string, key: string, schema: z.ZodMiniType<T>): Kind<T> => ({ command, key, schema });
+const kind = <T>(command: string, key: string, schema: z.ZodMiniType<T>): ResourceKind<T> => ({ command, key, schema });
 
-export const VMS: Kind<Vm> = {
+export const VMS: ResourceKind<Vm> = {
   ...kind('listVirtualMachines', 'virtualmachine', Vm),
   parameters: { details: 'min,nics,servoff' },
 };
@@ -160,7 +163,12 @@ export function offers(network: Network, service: 'Lb' | 'Firewall' | 'NetworkAC
   return network.service.some(({ name }) => name === service);
 }
 
-/** A rule whose deletion was begun, and may have failed. */
+/** Whether the deletion of a rule has begun. It may have failed since. */
 export function isRevoked({ state }: { state?: string }): boolean {
   return state === 'Deleting' || state === 'Revoke';
+}
+
+/** The protocol that a firewall sees for a load balancer rule's protocol. */
+export function transportOf(protocol: string): string {
+  return protocol === 'tcp-proxy' || protocol === 'ssl' ? 'tcp' : protocol;
 }

@@ -10,7 +10,7 @@ export interface Config {
   verifyTls: boolean;
   projectId?: string;
   region?: string;
-  /** Stands in for the version that the server reports. */
+  /** When set, this is used instead of the version that the server reports. */
   version?: string;
   refreshMs: number;
 }
@@ -26,7 +26,7 @@ const Global = z.object({
   'secret-key': key,
   'ssl-no-verify': z.optional(z.stringbool({ error: 'expected true or false' })),
   'project-id': z.optional(matching(/^\w[\w-]*$/, "expected the project's ID, not its name")),
-  // The Apache provider reads it only for a legacy call. A Node's zone is always its VM's.
+  // The Apache provider reads `zone` only for a legacy call. A Node's zone is always its VM's.
   zone: z.optional(z.string()),
   region: z.optional(z.string().check(z.refine(isLabelValue, 'expected a label value, such as eu-west'))),
   version: z.optional(matching(/^\d+\.\d+/, 'expected a CloudStack version, such as 4.20.1')),

@@ -1,6 +1,6 @@
-export interface Entry {
+export interface GcfgEntry {
   line: number;
-  /** In lower case, as is `key`. Undefined above the first section. */
+  /** The section and the key are in lower case. The section is undefined for a line above the first header. */
   section: string | undefined;
   key: string;
   value: string;
@@ -14,8 +14,8 @@ const VALUE = /^((?:"(?:[^"\\]|\\.)*"|[^";#])*)(?:[;#].*)?$/;
  * Reads INI as Go's gcfg does. The `ini` package cannot: it cuts `"a;b" ; note` at the first semicolon, and skips lines
  * that it does not understand. A problem gives its line and quotes nothing, since the file holds keys.
  */
-export function parseGcfg(text: string): { entries: Entry[]; problems: string[] } {
-  const entries: Entry[] = [];
+export function parseGcfg(text: string): { entries: GcfgEntry[]; problems: string[] } {
+  const entries: GcfgEntry[] = [];
   const problems: string[] = [];
   let section: string | undefined;
   for (const [index, untrimmed] of text.split(/\r\n|\r|\n/).entries()) {

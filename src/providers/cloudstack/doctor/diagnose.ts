@@ -1,20 +1,19 @@
 import * as z from 'zod/mini';
 import { attempt } from '../../../checks/api-server.ts';
 import type { DoctorInput, Finding } from '../../../cloud/diagnostics.ts';
-import { keyOf, type Node, type Service } from '../../../kube/objects.ts';
+import { keyOf, type Node } from '../../../kube/objects.ts';
 import { messageOf } from '../../../lib/errors.ts';
 import { counted } from '../../../lib/words.ts';
 import { MACHINE_LABELS } from '../../../plans/node.ts';
-import { Api } from '../client/api.ts';
-import { Environment } from '../client/environment.ts';
-import type { Features } from '../client/features.ts';
+import type { CloudStackApi } from '../client/api.ts';
+import type { Capabilities } from '../client/capabilities.ts';
 import { offers } from '../client/resources.ts';
 import type { Config } from '../config/config.ts';
-import type { Parts } from '../load-balancers/load-balancers.ts';
+import type { CloudStackContext } from '../load-balancers/context.ts';
+import { Backends } from '../machines/backends.ts';
 import { machineOf } from '../machines/vm.ts';
-import { Backends } from '../rules/backends.ts';
-import { Survey } from '../state/listing.ts';
-import { previewAdoption, type Vantage } from './preview.ts';
+import { AccountListing } from '../state/listing.ts';
+import { previewAdoption } from './preview.ts';
 
 /** Every command that load balancers need. */
 const COMMANDS = [
@@ -44,27 +43,27 @@ const COMMANDS = [
 
 const Apis = z.object({ api: z.array(z.object({ name: z.string() })) });
 
-export async function diagnose(parts: Parts, { controllers, nodes, served }: DoctorInput): Promise<Finding[]> {
-  const { connection, inventory } = parts;
+export async function diagnose(
+  context: CloudStackContext,
+  { controllers, nodes, served }: DoctorInput,
+): Promise<Finding[]> {
+  const { connection, inventory, api, serverInfo } = context;
   try {
     await inventory.refresh();
   } catch (error) {
     const fix = 'Correct the file given to --cloud-config.';
     return [{ check: 'CloudStack connection', result: 'failed', detail: messageOf(error), fix }];
   }
-  const findings = [checkTransport(connection.config), ...checkZones(nodes ?? [], parts)];
+  const findings = [checkTransport(connection.config), ...checkZones(nodes ?? [], context)];
   if (!controllers.services) return findings;
 
-  const api = new Api(connection);
-  const environment = new Environment(api);
-  findings.push(...(await attempt('CloudStack version', async () => [checkVersion(await environment.features())])));
+  findings.push(...(await attempt('CloudStack version', async () => [checkVersion(await serverInfo.capabilities())])));
   findings.push(await checkRole(api));
   if (!nodes) return findings;
   const backends = new Backends(nodes, inventory);
-  const services = served?.services ?? [];
-  const adoption = async () => checkAdoption({ api, environment, backends, survey: await Survey.take(api) }, services);
-  findings.push(...(await attempt('CloudStack network', async () => [await checkNetwork(environment, backends)])));
-  return [...findings, ...(await attempt('adoption', adoption))];
+  findings.push(...(await attempt('CloudStack network', async () => [await checkNetwork(context, backends)])));
+  if (served) findings.push(...(await attempt('adoption', () => checkAdoption(context, backends, served))));
+  return findings;
 }
 
 function checkTransport({ apiUrl, verifyTls }: Config): Finding {
@@ -74,7 +73,7 @@ function checkTransport({ apiUrl, verifyTls }: Config): Finding {
   return { check, result: 'warning', detail: `${accepts}, but its identity is not checked.`, fix };
 }
 
-function checkVersion({ version, ruleRanges, ruleUpdates }: Features): Finding {
+function checkVersion({ version, ruleRanges, ruleUpdates }: Capabilities): Finding {
   const check = 'CloudStack version';
   if (!version) {
     const detail = "The server hides it, so a change of a rule's sources or protocol replaces the rule.";
@@ -84,7 +83,7 @@ function checkVersion({ version, ruleRanges, ruleUpdates }: Features): Finding {
   return { check, result: 'ok', detail: `${version}: a restriction of sources on a rule ${sources}.` };
 }
 
-async function checkRole(api: Api): Promise<Finding> {
+async function checkRole(api: CloudStackApi): Promise<Finding> {
   const check = 'CloudStack role';
   const listed = await api.call('listApis', {}, Apis).catch(() => undefined);
   if (!listed) return { check, result: 'warning', detail: 'Its commands cannot be listed.', fix: 'Allow listApis.' };
@@ -95,7 +94,7 @@ async function checkRole(api: Api): Promise<Finding> {
 }
 
 /** Releases of the Go provider spelled zones differently, and a Node keeps the zone that it has. */
-function checkZones(nodes: Node[], { inventory, connection }: Parts): Finding[] {
+function checkZones(nodes: Node[], { inventory, connection }: CloudStackContext): Finding[] {
   const items = nodes.flatMap((node) => {
     const vm = node.spec?.providerID && inventory.match(node);
     const has = node.metadata.labels?.[MACHINE_LABELS.zone[0]];
@@ -107,24 +106,33 @@ function checkZones(nodes: Node[], { inventory, connection }: Parts): Finding[] 
   return items.length > 0 ? [{ check: 'zones', result: 'warning', detail, items, fix }] : [];
 }
 
-async function checkNetwork(environment: Environment, { networkId, absence }: Backends): Promise<Finding> {
+async function checkNetwork({ serverInfo }: CloudStackContext, { networkId, whyEmpty }: Backends): Promise<Finding> {
   const check = 'CloudStack network';
-  if (!networkId) return { check, result: 'warning', detail: absence.message, fix: 'Run this again after that.' };
-  const network = await environment.network(networkId);
-  const guard = offers(network, 'Firewall') ? 'its firewall' : 'the rules themselves';
-  return { check, result: 'ok', detail: `Load balancers go on ${network.name}, with sources restricted by ${guard}.` };
+  if (!networkId) return { check, result: 'warning', detail: whyEmpty.message, fix: 'Run this again after that.' };
+  const network = await serverInfo.network(networkId);
+  const enforcer = offers(network, 'Firewall') ? 'its firewall' : 'the rules themselves';
+  return {
+    check,
+    result: 'ok',
+    detail: `Load balancers go on ${network.name}, with sources restricted by ${enforcer}.`,
+  };
 }
 
-async function checkAdoption(vantage: Vantage, services: Service[]): Promise<Finding[]> {
+async function checkAdoption(
+  context: CloudStackContext,
+  backends: Backends,
+  { services, identity }: NonNullable<DoctorInput['served']>,
+): Promise<Finding[]> {
+  const listing = await AccountListing.read(context.api);
   const [changes, kept]: [string[], string[]] = [[], []];
   let count = 0;
   for (const service of services) {
     const key = keyOf(service.metadata);
-    const preview = await previewAdoption(vantage, service);
+    const preview = await previewAdoption(context, { listing, backends, identity }, service);
     if (!preview) continue;
     count++;
     if (preview.changes.length > 0) changes.push(`${key}: ${preview.changes.join('; ')}`);
-    if (preview.whyKept) kept.push(`${key}: ${preview.ip}, as ${preview.whyKept}`);
+    if (preview.whyAddressKept) kept.push(`${key}: ${preview.ip}, as ${preview.whyAddressKept}`);
   }
   if (count === 0) return [];
   const adopted = `${counted(count, 'load balancer')} of a Go provider would be taken over`;

@@ -1,28 +1,31 @@
 import type { Notice } from '../../../events/notice.ts';
-import type { Api } from '../client/api.ts';
-import { isRefusedWith, type CloudStackError } from '../client/errors.ts';
+import type { CloudStackApi } from '../client/api.ts';
+import { isAclRefusal } from '../client/errors.ts';
 import { sameRanges } from '../client/ranges.ts';
-import { ACL_ITEMS, ACL_LISTS, offers, type AclItem } from '../client/resources.ts';
-import { transportOf } from '../load-balancers/desired.ts';
-import type { Goal } from '../rules/plan.ts';
+import { ACL_ITEMS, ACL_LISTS, offers, transportOf, type AclItem } from '../client/resources.ts';
+import type { PlanInput } from '../state/plan-input.ts';
 import type { PublicPort } from './plan.ts';
 
 /**
  * Gives each port an item in the tier's ACL, as the Apache provider does. The virtual router does not apply a tier's ACL
- * to balanced traffic, so nothing rests on these, and a refusal is only reported.
+ * to balanced traffic, so no restriction depends on these items, and a refusal is only reported.
  */
-export async function ensureAcl(api: Api, { owner, network, intent }: Goal, ports: PublicPort[]): Promise<Notice[]> {
+export async function ensureAcl(
+  api: CloudStackApi,
+  { owner, network, desired }: PlanInput,
+  ports: PublicPort[],
+): Promise<Notice[]> {
   if (offers(network, 'Firewall') || !offers(network, 'NetworkACL')) return [];
   const { aclid } = network;
   const fits = (item: AclItem, { protocol, port }: PublicPort): boolean =>
     item.aclid === aclid &&
     item.protocol === transportOf(protocol) &&
     item.startport === port &&
-    sameRanges(item.cidrlist, intent.allowed);
+    sameRanges(item.cidrlist, desired.allowed);
   try {
     const kept = await removeAclItems(api, owner.name, (item) => ports.some((port) => fits(item, port)));
     const missing = ports.filter((port) => !kept.some((item) => fits(item, port)));
-    // A list of no VPC is one of the two defaults or a global one, and cannot be changed.
+    // An ACL that belongs to no VPC is one of the two default lists or a global list, and we cannot change it.
     if (missing.length === 0 || !aclid || !(await api.find(ACL_LISTS, aclid))?.vpcid) return [];
     for (const { protocol, port } of missing) {
       await api.run('createNetworkACL', {
@@ -32,7 +35,7 @@ export async function ensureAcl(api: Api, { owner, network, intent }: Goal, port
         protocol: transportOf(protocol),
         startport: port,
         endport: port,
-        cidrlist: intent.allowed,
+        cidrlist: desired.allowed,
         reason: `Managed by underkube for ${owner.name}`,
       });
     }
@@ -43,9 +46,9 @@ export async function ensureAcl(api: Api, { owner, network, intent }: Goal, port
   }
 }
 
-/** Deletes the load balancer's own items, which their reason names, and gives those that it was told to keep. */
+/** Deletes the ACL items whose `reason` field names this load balancer, and returns those that `keep` spares. */
 export async function removeAclItems(
-  api: Api,
+  api: CloudStackApi,
   name: string,
   keep: (item: AclItem) => boolean = () => false,
 ): Promise<AclItem[]> {
@@ -54,9 +57,4 @@ export async function removeAclItems(
   );
   for (const { id } of own.filter((item) => !keep(item))) await api.run('deleteNetworkACL', { id });
   return own.filter(keep);
-}
-
-/** A refusal that will not pass. A command that the role lacks can be a 401 too, with other words than a bad key. */
-export function isAclRefusal(error: unknown): error is CloudStackError {
-  return isRefusedWith(error, 401, 431, 432, 531) && !error.text.includes('unable to verify');
 }

@@ -1,328 +1,208 @@
 import { loadBalancerName, type Outcome, type TenantAccess } from '../../../cloud/load-balancers.ts';
 import { KnownError } from '../../../events/errors.ts';
-import type { Notice } from '../../../events/notice.ts';
-import { keyOf, type Ingress, type Service } from '../../../kube/objects.ts';
+import type { Service } from '../../../kube/objects.ts';
+import { ingressOf } from '../../../plans/service-status.ts';
 import { wrongScope } from '../../../safety/scope-check.ts';
-import { currentSite, isSiblings, networkOf, whyUnusable } from '../addresses/plan.ts';
-import type { Applicant } from '../addresses/pool.ts';
-import type { Environment } from '../client/environment.ts';
-import { CloudStackError } from '../client/errors.ts';
-import type { Features } from '../client/features.ts';
-import type { Network } from '../client/resources.ts';
-import { ensureAcl } from '../firewall/acl.ts';
-import { ensureRules, portsOf, type Refused } from '../rules/apply.ts';
-import type { Backends } from '../rules/backends.ts';
+import { AcquireAttempts } from '../addresses/attempts.ts';
+import type { ServerInfo } from '../client/server-info.ts';
+import { desiredLoadBalancer } from '../desired/desired.ts';
+import type { Backends } from '../machines/backends.ts';
+import type { RuleRecords } from '../rules/apply.ts';
 import { Members } from '../rules/members.ts';
-import { planRules, type Goal } from '../rules/plan.ts';
-import { Journal, type Entries } from '../state/journal.ts';
-import { fingerprint, type Survey } from '../state/listing.ts';
-import { isHeldBy, type Owner } from '../state/ownership.ts';
-import type { Site } from '../state/read-state.ts';
-import { readAndClaim } from './adoption.ts';
-import { addressUnavailable, intentOf, malformedAddress, type Intent } from './desired.ts';
-import { leaveSite, removeLoadBalancer, type Remover } from './removal.ts';
+import { RefusedPorts } from '../rules/refused-ports.ts';
+import { readAddressStates, type AddressState } from '../state/address-state.ts';
+import { Journal } from '../state/journal.ts';
+import { sameAddressStates, type AccountListing } from '../state/listing.ts';
+import { loadBalancerRef, type LoadBalancerRef } from '../state/ownership.ts';
+import { adopt, needsAdoption, readAdoptionPlan } from './adoption.ts';
+import type { CloudStackContext } from './context.ts';
+import { addressesInUse, ensureAclItems, ensureAddress, outcomeFor, removeUnused, settleJournal } from './converge.ts';
+import { repairTags } from './recovery.ts';
+import { removeLoadBalancer } from './removal.ts';
+import type { Reconcile } from './serve.ts';
 
-export interface Surroundings extends Remover {
-  tenant: Pick<TenantAccess, 'identity' | 'annotate'>;
-  cluster: string;
-  environment: Environment;
+/** CloudStack as a successful reconcile left it. While a balancer has one, a reconcile reads nothing. */
+interface Snapshot {
+  states: readonly AddressState[];
+  server: ServerInfo;
+  /** When the reconcile that read these addresses ended. A listing that began earlier may not show its writes. */
+  since: number;
 }
 
-/** The cloud as the last pass left it. While it holds, a pass reads nothing. */
-interface View {
-  sites: Site[];
-  features: Features;
-  networks: Map<string, Network>;
-  /** When the pass that read it ended; unset until then. */
-  at?: number;
-  /** Whether the Service serves at another address than it requests, which is tried again each period. */
-  heldUp?: boolean;
-}
+type BalancerState =
+  /** The next reconcile must read CloudStack. This is the state at the start, during a reconcile, and after a failure or drift. */
+  | { name: 'Unread' }
+  /** Nothing is left to do until the Service, the Nodes or the account's listing changes. */
+  | { name: 'Synced'; snapshot: Snapshot }
+  /** The Service lacks the address that it should have, for a cause that the listing does not show. It is retried each period. */
+  | { name: 'Blocked'; snapshot: Snapshot };
 
-interface Task {
-  owner: Owner;
-  intent: Intent;
-  backends: Backends;
-  view: View;
-  /** The address in the Service's status. */
-  published: string | undefined;
-}
+const UNREAD: BalancerState = { name: 'Unread' };
 
-interface Placement {
-  /** Where the Service is published. */
-  site?: Site;
-  /** The requested address, kept beside that one while a move is held up. */
-  next?: Site;
-  notices: Notice[];
-}
-
-/** Our own writes to the journal have the Service reconciled at once, which must not become a loop of refused requests. */
-const HOLD_OFF_MS = 2000;
-
-/** The load balancer of one Service. */
+/** The load balancer of one Service. It decides when CloudStack must be read, and runs the steps of a reconcile in order. */
 export class Balancer {
-  readonly members: Members;
-  readonly #around: Surroundings;
-  readonly #journal: Journal;
-  #latest: Service;
-  #unansweredAt: number | undefined;
-  #asked = '';
-  #view: View | undefined;
-  #refused: Refused[] = [];
-  #heldOff: { error: CloudStackError; until: number } | undefined;
-  /** Kept until a pass ends well, so that a failure after a change does not hide the change. */
-  readonly #events: Notice[] = [];
+  readonly #context: CloudStackContext;
+  readonly #tenant: TenantAccess;
+  readonly #records: RuleRecords;
+  readonly #attempts: AcquireAttempts;
+  #state = UNREAD;
+  /** The Service as it was last seen, and what it then asked for, as JSON. */
+  #last: { service: Service; asked?: string };
 
-  /** `service` must come from a live read: a cache could lack what the last leader wrote in its journal. */
-  constructor(around: Surroundings, service: Service) {
-    this.#around = around;
-    this.#latest = service;
-    this.#journal = new Journal(around.tenant, service, around.api.connection.config.secretKey);
-    this.members = new Members(around.api);
+  /** `service` must come from a live read, because the cache may lack what the previous leader wrote in the journal. */
+  constructor(context: CloudStackContext, tenant: TenantAccess, service: Service) {
+    const { secretKey, refreshMs } = context.connection.config;
+    const journal = new Journal(tenant, service, secretKey);
+    this.#context = context;
+    this.#tenant = tenant;
+    this.#records = { journal, members: new Members(context.api), refusedPorts: new RefusedPorts(), events: [] };
+    this.#attempts = new AcquireAttempts(journal, refreshMs);
+    this.#last = { service };
   }
 
+  /** Whether someone else has a port that the Service needs. */
   get waitsForPort(): boolean {
-    return this.#refused.some(({ conflict }) => conflict);
+    return this.#records.refusedPorts.taken().length > 0;
+  }
+
+  /** The rules whose members `checkMembers` can check. */
+  ruleIds(): string[] {
+    return this.#records.members.ruleIds();
   }
 
   async ensure(service: Service, backends: Backends, live: boolean): Promise<Outcome> {
-    const owner = this.#ownerOf(service);
-    const intent = intentOf(service);
-    const asked = JSON.stringify([owner, intent]);
-    if (asked !== this.#asked) [this.#refused, this.#heldOff] = [[], undefined];
-    const remembered = live || asked !== this.#asked ? undefined : this.#view;
-    // After a failure nothing is taken from memory, so whatever a lost reply left behind is found, not made twice.
-    [this.#asked, this.#view] = [asked, undefined];
-    const view = remembered ?? (await this.#read(owner, service));
-    const outcome = await this.#converge({
-      owner,
-      intent,
-      backends,
-      view,
-      published: service.status?.loadBalancer?.ingress?.[0]?.ip,
-    });
-    this.#view = { ...view, at: view.at ?? performance.now() };
-    return { ...outcome, events: this.#events.splice(0) };
+    const owner = this.#ownerFor(service);
+    const desired = desiredLoadBalancer(service);
+    this.#noteRequest(service, JSON.stringify([owner, desired]));
+    const remembered = live || this.#state.name === 'Unread' ? undefined : this.#state.snapshot;
+    // If this reconcile fails, the next one reads CloudStack, and so finds what a lost reply left instead of making it twice.
+    this.#state = UNREAD;
+    const { states, server } = remembered ?? (await this.#readAfresh(service));
+    const [context, records, attempts] = [this.#context, this.#records, this.#attempts];
+    const reconcile: Reconcile = { context, records, attempts, service, owner, desired, backends, server, states };
+
+    const result = await ensureAddress(reconcile);
+    const inUse = addressesInUse(result);
+    const [serving] = inUse;
+    const hasNewAddress = inUse.some(({ address }) => !states.some((known) => known.address.id === address.id));
+    const unchanged = hasNewAddress ? undefined : remembered;
+    if (serving) {
+      if (!unchanged) await ensureAclItems(reconcile, serving);
+      await removeUnused(reconcile, inUse);
+      await settleJournal(reconcile, serving);
+    } else {
+      await this.#confirmAbsence(service);
+    }
+
+    const outcome = outcomeFor(result, desired);
+    const lacksAddress = result.kind === 'move blocked' || outcome.ingress.length === 0;
+    // Only an edit mends an error in the Service itself, but an address in the journal must still be found and tagged.
+    const mayResolve = !desired.error || !!records.journal.entries.acquiring;
+    this.#state = {
+      name: lacksAddress && mayResolve && !this.waitsForPort ? 'Blocked' : 'Synced',
+      snapshot: { states: serving ? inUse : states, server, since: unchanged?.since ?? performance.now() },
+    };
+    return { ...outcome, events: records.events.splice(0) };
   }
 
-  /** `seesCluster` says whether the configured account or project is evidently the cluster's. */
-  async remove(service: Service, seesCluster: () => Promise<boolean>): Promise<boolean> {
-    const owner = this.#ownerOf(service);
-    this.#view = undefined;
-    const sites = await this.#readSites(owner, service);
-    if (sites.length === 0 && service.status?.loadBalancer?.ingress?.length && !(await seesCluster())) {
-      throw new KnownError(wrongScope("The Service's load balancer", 'the account or project'));
-    }
-    if (!(await removeLoadBalancer(this.#around, owner, sites))) return false;
-    if (this.#mayYetGetAddress(sites)) return false;
+  /** Returns true once nothing of the load balancer is left, and no request for an address is still open. */
+  async remove(service: Service): Promise<boolean> {
+    this.#state = UNREAD;
+    this.#last = { ...this.#last, service };
+    const states = await this.#readAndSettleAcquiring(service);
+    if (states.length === 0) await this.#confirmAbsence(service);
+    if (!(await removeLoadBalancer(this.#context, this.#ownerFor(service), states))) return false;
+    if (this.#attempts.pendingIp(states)) return false;
     if (!service.metadata.deletionTimestamp) {
-      await this.#journal.write({ acquiring: undefined, opening: undefined, borrowed: undefined }, false);
+      await this.#records.journal.write({ acquiring: undefined, opening: undefined, borrowed: undefined }, false);
     }
     return true;
   }
 
   /**
-   * For a Service that went without `remove`, and took its journal along: tags what only we still know to be its own.
-   * True when there is nothing more to wait for.
+   * Called when the Service was deleted without `remove`, so that its journal is gone too. It tags what only our copy of
+   * the journal names, for the collector of orphans to find. Returns true when no request for an address is still open.
    */
-  async bequeath(): Promise<boolean> {
-    if (this.#view) return true;
-    const { api, pool } = this.#around;
-    const service = this.#latest;
-    const claimant = { owner: this.#ownerOf(service), service, entries: this.#journal.entries };
-    return !this.#mayYetGetAddress(await readAndClaim(api, pool, claimant));
+  async tagLeftovers(): Promise<boolean> {
+    return this.#state.name !== 'Unread' || !this.#attempts.pendingIp(await this.#readAndTag(this.#last.service));
   }
 
-  /** Forgets what a survey begun at `since` contradicts, and says whether there was any. */
-  compare(name: string, survey: Survey, since: number): boolean {
-    const view = this.#view;
-    if (!view?.at || view.at > since) return false;
-    const sites = survey.sitesOf(
-      name,
-      view.sites.map(({ address }) => address.id),
-    );
-    const freed = this.#refused.some(({ conflict, addressId, port }) => conflict && !survey.isTaken(addressId, port));
-    if (freed || view.heldUp || fingerprint(sites) !== fingerprint(view.sites)) this.#view = undefined;
-    // A rule that has lost its last member is back in the state Add.
-    const emptied = sites
+  /** Compares the snapshot with a listing that began at `listedAt`. Returns true if the Service should be reconciled. */
+  checkListing(listing: AccountListing, listedAt: number): boolean {
+    const state = this.#state;
+    if (state.name === 'Unread' || state.snapshot.since > listedAt) return false;
+    const { members, refusedPorts } = this.#records;
+    const known = state.snapshot.states;
+    const knownIds = known.map(({ address }) => address.id);
+    const listed = listing.addressStates(loadBalancerName(this.#last.service), knownIds);
+    const isPortFreed = refusedPorts.taken().some(({ addressId, port }) => !listing.isPortTaken(addressId, port));
+    const mustRead = state.name === 'Blocked' || isPortFreed || !sameAddressStates(listed, known);
+    if (mustRead) this.#state = UNREAD;
+    // CloudStack puts a rule that has lost its last member back into the state Add.
+    const emptied = listed
       .flatMap(({ rules }) => rules)
-      .filter(({ id, state }) => state === 'Add' && this.members.hasAny(id));
-    for (const { id } of emptied) this.members.forget(id);
-    return !this.#view || emptied.length > 0;
+      .filter((rule) => rule.state === 'Add' && members.hasAny(rule.id));
+    for (const { id } of emptied) members.forget(id);
+    return mustRead || emptied.length > 0;
   }
 
-  /** As `compare`, for the members of one rule. */
-  async audit(ruleId: string): Promise<boolean> {
-    if (await this.members.audit(ruleId)) return false;
-    this.members.forget(ruleId);
-    // The rule itself may have gone since the survey.
-    this.#view = undefined;
+  /** Reads the members of one rule. Returns true if they have changed, so that the Service should be reconciled. */
+  async checkMembers(ruleId: string): Promise<boolean> {
+    if (!(await this.#records.members.hasDrifted(ruleId))) return false;
+    this.#records.members.forget(ruleId);
+    // The rule itself may have been deleted since the last listing.
+    this.#state = UNREAD;
     return true;
   }
 
-  /** A request that got no reply may still be on its way, and the journal must outlast it. */
-  #mayYetGetAddress(sites: Site[]): boolean {
-    const { acquiring } = this.#journal.entries;
-    if (!acquiring || sites.some(({ address }) => address.ipaddress === acquiring.ip)) return false;
-    const age = Date.now() - (this.#unansweredAt ?? Date.parse(acquiring.at));
-    return Math.abs(age) < this.#around.api.connection.config.refreshMs;
-  }
-
-  #ownerOf(service: Service): Owner {
-    const { cluster, tenant } = this.#around;
-    return { name: loadBalancerName(service), cluster, tenant: tenant.identity(), service: keyOf(service.metadata) };
-  }
-
-  async #read(owner: Owner, service: Service): Promise<View> {
-    this.#refused = this.#refused.filter(({ conflict }) => !conflict);
-    const features = await this.#around.environment.features();
-    return { sites: await this.#readSites(owner, service), features, networks: new Map() };
-  }
-
-  async #readSites(owner: Owner, service: Service): Promise<Site[]> {
-    const { api, pool } = this.#around;
-    const { entries } = this.#journal;
-    this.#latest = service;
-    const sites = await readAndClaim(api, pool, { owner, service, entries });
-    // `opening` stays until a pass ends well. Each write wakes the Service, so rewriting it would defeat the back-off.
-    if (sites.some(({ address }) => address.ipaddress === entries.acquiring?.ip)) {
-      await this.#journal.write({ acquiring: undefined });
+  /** When a Service asks for something new, the snapshot and CloudStack's earlier refusals no longer apply. */
+  #noteRequest(service: Service, asked: string): void {
+    if (asked !== this.#last.asked) {
+      this.#state = UNREAD;
+      this.#records.refusedPorts.forgetAll();
+      this.#attempts.forgetRefusal();
     }
-    return sites;
+    this.#last = { service, asked };
   }
 
-  async #converge(task: Task): Promise<Outcome> {
-    const { owner, intent, view } = task;
-    const { borrowed } = this.#journal.entries;
-    const current = currentSite(
-      view.sites,
-      { published: task.published, requestedIp: intent.requestedIp, borrowed },
-      owner,
-    );
-    if (current) await this.#journal.write(borrowing(owner, current));
-    const stays = current && (intent.requestedIp ?? current.address.ipaddress) === current.address.ipaddress;
-    const { site, next, notices }: Placement = stays
-      ? { site: current, notices: await this.#serve(task, current) }
-      : await this.#move(task, current);
-    if (!site) return { ingress: [], notices };
-    const { api } = this.#around;
-    if (!view.at) this.#events.push(...(await ensureAcl(api, await this.#goalFor(task, site), portsOf(site))));
-
-    const isSpare = (other: Site): boolean => other !== site && other !== next;
-    for (const spare of view.sites.filter(isSpare)) await leaveSite(this.#around, owner, spare);
-    view.sites = view.sites.filter((other) => !isSpare(other));
-    view.heldUp = !stays && site === current && !this.waitsForPort;
-    const ruleIds = view.sites.flatMap(({ rules }) => rules.map(({ id }) => id));
-    for (const id of this.members.ruleIds()) if (!ruleIds.includes(id)) this.members.forget(id);
-    const associated = intent.requestedIp === site.address.ipaddress && isHeldBy(owner, site.address);
-    await this.#journal.write({ ...borrowing(owner, site), opening: undefined }, associated);
-    return { ingress: ingressOf(site, intent), notices };
+  async #readAfresh(service: Service): Promise<Omit<Snapshot, 'since'>> {
+    this.#records.refusedPorts.forgetTaken();
+    const server = await this.#context.serverInfo.snapshot();
+    return { server, states: await this.#readAndSettleAcquiring(service) };
   }
 
-  /** Takes a first address, or the one now requested. The current one serves on unless the new one can take over. */
-  async #move(task: Task, current: Site | undefined): Promise<Placement> {
-    let obstacles: Notice[];
-    let next: Site | undefined;
-    try {
-      ({ site: next, notices: obstacles } = await this.#obtain(task));
-      if (next) {
-        const { id, ipaddress } = next.address;
-        if (!current) await this.#journal.write(borrowing(task.owner, next));
-        const notices = await this.#serve(task, next);
-        const isTaken = this.#refused.some(({ conflict, addressId }) => conflict && addressId === id);
-        if (!current?.rules.length || (!isTaken && next.rules.length > 0)) return { site: next, notices };
-        obstacles = [addressUnavailable(ipaddress, 'cannot take every port'), ...notices];
-      }
-    } catch (error) {
-      if (!current) throw error;
-      // Any other failure may have left something that only a new reading shows, so it must fail the pass.
-      if (!(error instanceof KnownError) || (error instanceof CloudStackError && error !== this.#heldOff?.error)) {
-        // The old address still follows Nodes and ranges, unless that could overwrite an open entry of the journal.
-        if (!this.#journal.entries.opening) await this.#serve(task, current);
-        throw error;
-      }
-      obstacles = [{ reason: error.reason, message: error.message }];
+  /** Once a read has found the address that the journal says we were acquiring, that entry has done its job. */
+  async #readAndSettleAcquiring(service: Service): Promise<AddressState[]> {
+    const { journal } = this.#records;
+    const states = await this.#readAndTag(service);
+    if (states.some(({ address }) => address.ipaddress === journal.entries.acquiring?.ip)) {
+      await journal.write({ acquiring: undefined });
     }
-    return { site: current, next, notices: [...obstacles, ...(current ? await this.#serve(task, current) : [])] };
+    return states;
   }
 
-  /** The address to move to, or why the Service should have none, beyond what `review` says. */
-  async #obtain(task: Task): Promise<Placement> {
-    const { owner, intent, view } = task;
-    const { pool } = this.#around;
-    const ip = intent.requestedIp;
-    if (malformedAddress(ip).length > 0) return { notices: [] };
-    const goal = await this.#goalFor(task);
-    const { steps, notices } = planRules(goal, { rules: [], firewall: [] });
-    if (steps.length === 0) return { notices };
-
-    let site = view.sites.find(({ address }) => address.ipaddress === ip);
-    if (!site) {
-      const claimed = this.#journal.entries.acquiring?.ip;
-      if (ip && ip !== claimed && this.#mayYetGetAddress(view.sites))
-        throw new Error(`the request for ${claimed} is not answered yet`);
-      const applicant: Applicant = { owner, journal: this.#journal, network: goal.network };
-      site = await this.#holdingOff(() => (ip ? pool.request(applicant, ip) : pool.acquire(applicant, task.published)));
-      view.sites.push(site);
-      view.at = undefined;
+  /** Reads the load balancer's addresses, and tags all that is its own. After this, tags alone say what may be deleted. */
+  async #readAndTag(service: Service): Promise<AddressState[]> {
+    const context = this.#context;
+    const owner = this.#ownerFor(service);
+    const { entries } = this.#records.journal;
+    const states: AddressState[] = [];
+    for (const read of await readAddressStates(context.api, owner, [entries.acquiring?.ip, entries.borrowed])) {
+      const state = await repairTags(context, owner, read, entries);
+      const adoption = needsAdoption(state) && (await readAdoptionPlan(context, owner, service, state, entries));
+      states.push(adoption ? await adopt(context, owner, state, adoption) : state);
     }
-    const why = site.rules.length === 0 && whyUnusable(site.address, goal.network);
-    if (why) throw new KnownError(addressUnavailable(site.address.ipaddress, why));
-    return { site, notices: [] };
+    return states;
   }
 
-  async #holdingOff(associate: () => Promise<Site>): Promise<Site> {
-    if (this.#heldOff && performance.now() < this.#heldOff.until) throw this.#heldOff.error;
-    try {
-      return await associate();
-    } catch (error) {
-      const isWithdrawn = error instanceof CloudStackError && !this.#journal.entries.acquiring;
-      if (isWithdrawn) this.#heldOff = { error, until: performance.now() + HOLD_OFF_MS };
-      else this.#unansweredAt = Date.now();
-      throw error;
+  /** A wrong account or project also shows no load balancer, so a published address is given up only in the right one. */
+  async #confirmAbsence(service: Service): Promise<void> {
+    if (ingressOf(service).length > 0 && !(await this.#tenant.isScopeConfirmed())) {
+      throw new KnownError(wrongScope("The Service's load balancer", 'the account or project'));
     }
   }
 
-  async #serve(task: Task, site: Site): Promise<Notice[]> {
-    const { owner, backends } = task;
-    const { api, pool } = this.#around;
-    const { members } = this;
-    if (!isHeldBy(owner, site.address) && isSiblings(owner, site.address)) await pool.join(owner, site);
-    if (site.address.state !== 'Allocated') {
-      const { ipaddress, state } = site.address;
-      throw new KnownError({
-        reason: 'AddressNotReady',
-        message: `CloudStack has ${ipaddress} in the state ${state}.`,
-      });
-    }
-    const goal = await this.#goalFor(task, site);
-    const pass = { api, members, journal: this.#journal, refused: this.#refused, events: this.#events };
-    const { notices, failures } = await ensureRules(pass, goal, site);
-    const targets = backends.in(goal.network);
-    // A rule whose own step failed may lack its restriction.
-    for (const rule of site.rules.filter(({ publicport }) => !failures.has(publicport))) {
-      notices.push(...(await members.ensure(rule, targets)));
-    }
-    const [failure] = failures.values();
-    if (failure) throw failure;
-    return [...new Map([...notices, ...targets.notices].map((notice) => [notice.message, notice])).values()];
+  #ownerFor(service: Service): LoadBalancerRef {
+    return loadBalancerRef(service, this.#context.cluster, this.#tenant.identity());
   }
-
-  async #goalFor({ owner, intent, backends, view }: Task, site?: Site): Promise<Goal> {
-    const id = networkOf(site, backends);
-    const network = view.networks.get(id) ?? (await this.#around.environment.network(id));
-    view.networks.set(id, network);
-    return { owner, intent, network, features: view.features };
-  }
-}
-
-function borrowing(owner: Owner, { address }: Site): Entries {
-  return { borrowed: isHeldBy(owner, address) ? undefined : address.ipaddress };
-}
-
-function ingressOf({ address, rules }: Site, { hostname }: Intent): Ingress[] {
-  if (rules.length === 0) return [];
-  if (hostname) return [{ hostname }];
-  // With ipMode VIP, kube-proxy would take a Pod's connection straight to the back end, which expects a PROXY header.
-  return [{ ip: address.ipaddress, ipMode: rules.some(({ protocol }) => protocol === 'tcp-proxy') ? 'Proxy' : 'VIP' }];
 }

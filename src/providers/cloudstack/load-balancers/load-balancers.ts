@@ -1,38 +1,24 @@
-import type { Logger } from '../../../telemetry/log.ts';
 import type { LoadBalancers, Provisioned, Provisioner, TenantAccess } from '../../../cloud/load-balancers.ts';
-import { AddressPool } from '../addresses/pool.ts';
-import { Api } from '../client/api.ts';
-import type { Connection, Lifetime } from '../client/connection.ts';
-import { Environment } from '../client/environment.ts';
-import { review } from './desired.ts';
-import type { Inventory } from '../machines/inventory.ts';
-import type { Owner } from '../state/ownership.ts';
-import { CloudStackProvisioner } from './provisioner.ts';
-import { removeLoadBalancer, type Remover } from './removal.ts';
 import { MEMBERS } from '../client/resources.ts';
-import { readSites } from '../state/read-state.ts';
-import { Survey } from '../state/listing.ts';
-
-export interface Parts {
-  cluster: string;
-  connection: Connection;
-  inventory: Inventory;
-  log: Logger;
-}
+import { review } from '../desired/desired.ts';
+import { readAddressStates } from '../state/address-state.ts';
+import { AccountListing } from '../state/listing.ts';
+import type { LoadBalancerRef } from '../state/ownership.ts';
+import { createContext, type CloudStackContext } from './context.ts';
+import { CloudStackProvisioner } from './provisioner.ts';
+import { removeLoadBalancer } from './removal.ts';
 
 export class CloudStackLoadBalancers implements LoadBalancers {
   readonly pollMs: number;
   readonly timeoutMs = 300_000;
   readonly review = review;
-  readonly #parts: Parts;
-  /** The leader's, while there is one: the sweep of orphans must take the same locks as the Services. */
-  #remover: Remover;
+  /** `start` replaces this with the leader's context, so that orphans are removed under the address locks that Services take. */
+  #context: CloudStackContext;
   #provisioner: CloudStackProvisioner | undefined;
 
-  constructor(parts: Parts) {
-    this.#parts = parts;
-    this.pollMs = parts.connection.config.refreshMs;
-    this.#remover = this.#removerFor({});
+  constructor(context: CloudStackContext) {
+    this.#context = context;
+    this.pollMs = context.connection.config.refreshMs;
   }
 
   servesClass(): boolean {
@@ -40,43 +26,36 @@ export class CloudStackLoadBalancers implements LoadBalancers {
   }
 
   start(tenant: TenantAccess, signal: AbortSignal): Provisioner {
-    const { cluster, inventory } = this.#parts;
-    this.#remover = this.#removerFor({ signal, check: tenant.assertLeading });
-    const around = { ...this.#remover, tenant, cluster, environment: new Environment(this.#remover.api) };
-    this.#provisioner = new CloudStackProvisioner(around, tenant, inventory, signal).start();
+    this.#context = createContext(this.#context, { signal, check: tenant.assertLeading });
+    this.#provisioner = new CloudStackProvisioner(this.#context, tenant, signal).start();
     return this.#provisioner;
   }
 
-  /** The Go providers' rules name no cluster, and an account can hold several, so those are listed only once adopted. */
+  /** A Go provider's rules name no cluster, and an account can hold several clusters, so they are listed only once adopted. */
   async list({ countBackends = false } = {}): Promise<Provisioned[]> {
-    const remover = this.#remover;
-    const { api } = remover;
-    await this.#provisioner?.dismissDeparted();
-    const survey = await Survey.take(api);
-    const ours = survey.owners().filter(({ cluster }) => cluster === this.#parts.cluster);
-    const describe = async (owner: Owner): Promise<Provisioned> => {
-      const sites = survey.sitesOf(owner.name);
+    const context = this.#context;
+    const { api } = context;
+    await this.#provisioner?.forgetDeletedServices();
+    const listing = await AccountListing.read(api);
+    const ours = listing.owners().filter(({ cluster }) => cluster === context.cluster);
+    const describe = async (owner: LoadBalancerRef): Promise<Provisioned> => {
+      const states = listing.addressStates(owner.name);
       const [namespace = '', name = ''] = owner.service.split('/');
-      const [rule] = sites.flatMap(({ rules }) => rules);
+      const [rule] = states.flatMap(({ rules }) => rules);
       const members = countBackends && rule ? await api.list(MEMBERS, { id: rule.id }) : undefined;
       return {
         name: owner.name,
         description: `CloudStack load balancer ${owner.name}`,
         service: { namespace, name },
         tenant: owner.tenant || undefined,
-        addresses: sites.map(({ address }) => address.ipaddress),
+        addresses: states.map(({ address }) => address.ipaddress),
         readyBackends: members?.filter(({ state }) => state === 'Running').length,
         remove: async () => {
-          await this.#provisioner?.dismissDeparted();
-          return removeLoadBalancer(remover, owner, await readSites(api, owner));
+          await this.#provisioner?.forgetDeletedServices();
+          return removeLoadBalancer(context, owner, await readAddressStates(api, owner));
         },
       };
     };
     return Promise.all(ours.map(describe));
-  }
-
-  #removerFor(lifetime: Lifetime): Remover {
-    const api = new Api(this.#parts.connection, lifetime);
-    return { api, pool: new AddressPool(api), log: this.#parts.log };
   }
 }

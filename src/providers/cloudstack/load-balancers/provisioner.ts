@@ -1,50 +1,46 @@
 import { loadBalancerName, type Outcome, type Provisioner, type TenantAccess } from '../../../cloud/load-balancers.ts';
 import { trimMetadata, type Node, type Service } from '../../../kube/objects.ts';
 import { SERVICES } from '../../../kube/resources.ts';
-import { messageOf } from '../../../lib/errors.ts';
 import { Locks } from '../../../lib/locks.ts';
 import { pause } from '../../../lib/time.ts';
 import { isBackend } from '../../../plans/backends.ts';
-import type { Inventory } from '../machines/inventory.ts';
-import { Backends } from '../rules/backends.ts';
-import { Survey } from '../state/listing.ts';
-import { Balancer, type Surroundings } from './balancer.ts';
+import { Backends } from '../machines/backends.ts';
+import { Balancer } from './balancer.ts';
+import type { CloudStackContext } from './context.ts';
+import { pollForDrift } from './drift.ts';
 
-/** Nodes come and go in bursts, and each change of members is a job for every rule. */
+/** Changes of Nodes are collected for this long, because they come in bursts and each costs a job for every rule. */
 const SETTLE_MS = 250;
 
-/** Keeps a Balancer for each Service, and wakes those whose Nodes or whose part of the cloud have changed. */
+/** Keeps a Balancer for each Service, and queues the Services whose Nodes or CloudStack resources have changed. */
 export class CloudStackProvisioner implements Provisioner {
-  readonly #around: Surroundings;
+  readonly #context: CloudStackContext;
   readonly #tenant: TenantAccess;
-  readonly #inventory: Inventory;
   readonly #signal: AbortSignal;
   readonly #balancers = new Map<string, Balancer>();
   readonly #locks = new Locks();
   #backends: Backends | undefined;
   #settling = false;
-  #audits = 0;
 
-  constructor(around: Surroundings, tenant: TenantAccess, inventory: Inventory, signal: AbortSignal) {
-    this.#around = around;
+  constructor(context: CloudStackContext, tenant: TenantAccess, signal: AbortSignal) {
+    this.#context = context;
     this.#tenant = tenant;
-    this.#inventory = inventory;
     this.#signal = signal;
   }
 
   start(): this {
-    const placeOf = (node: Node | undefined) => node && `${isBackend(node)} ${node.spec?.providerID}`;
+    const membership = (node: Node | undefined) => node && `${isBackend(node)} ${node.spec?.providerID}`;
     this.#tenant.nodes.subscribe((_, after, before) => {
-      if (placeOf(after) !== placeOf(before)) void this.#reviseBackends();
+      if (membership(after) !== membership(before)) void this.#updateBackends();
     }, this.#signal);
-    this.#inventory.subscribe(() => void this.#reviseBackends(), this.#signal);
-    void this.#patrol();
+    this.#context.inventory.subscribe(() => void this.#updateBackends(), this.#signal);
+    void pollForDrift(this.#context, this.#tenant, this.#balancers, this.#signal);
     return this;
   }
 
   ensure(service: Service, { live }: { live: boolean }): Promise<Outcome> {
     return this.#withBalancer(service, async (balancer) => {
-      await Promise.all([this.#tenant.nodes.ready(), this.#inventory.ready()]);
+      await Promise.all([this.#tenant.nodes.ready(), this.#context.inventory.ready()]);
       this.#backends ??= this.#currentBackends();
       return balancer.ensure(service, this.#backends, live);
     });
@@ -52,85 +48,55 @@ export class CloudStackProvisioner implements Provisioner {
 
   remove(service: Service): Promise<boolean> {
     return this.#withBalancer(service, async (balancer) => {
-      const gone = await balancer.remove(service, () => this.#tenant.isScopeConfirmed());
+      const gone = await balancer.remove(service);
       if (gone) this.#balancers.delete(loadBalancerName(service));
       return gone;
     });
   }
 
-  /** Ends the work on Services whose finalizer was stripped, so that the sweep of orphans finds all of theirs tagged. */
-  async dismissDeparted(): Promise<void> {
+  /**
+   * Drops the balancers of Services that were deleted after someone stripped their finalizer. It first waits for their
+   * reconciles to end and tags what those left, so that the collector of orphans finds every resource.
+   */
+  async forgetDeletedServices(): Promise<void> {
     if (this.#signal.aborted) return;
     for (const name of this.#balancers.keys()) {
       if (this.#tenant.services.has(name)) continue;
       await this.#locks.hold(name, async () => {
-        if (await this.#balancers.get(name)?.bequeath()) this.#balancers.delete(name);
+        if (await this.#balancers.get(name)?.tagLeftovers()) this.#balancers.delete(name);
       });
     }
   }
 
-  #withBalancer<T>(service: Service, task: (balancer: Balancer) => Promise<T>): Promise<T> {
+  #withBalancer<T>(service: Service, use: (balancer: Balancer) => Promise<T>): Promise<T> {
     const name = loadBalancerName(service);
     return this.#locks.hold(name, async () => {
-      const balancer = this.#balancers.get(name) ?? new Balancer(this.#around, await this.#reread(service));
+      const balancer =
+        this.#balancers.get(name) ?? new Balancer(this.#context, this.#tenant, await this.#readLive(service));
       this.#balancers.set(name, balancer);
-      return task(balancer);
+      return use(balancer);
     });
   }
 
-  /** The cache may lack what the last leader wrote in the journal. Of a Service that has gone, it is all that is left. */
-  async #reread(cached: Service): Promise<Service> {
+  /** Reads a Service from the API server, for its newest journal. If the Service has been deleted, the cached copy must do. */
+  async #readLive(cached: Service): Promise<Service> {
     const { namespace, name, uid } = cached.metadata;
     const live = await this.#tenant.client.api(SERVICES, namespace).find(name);
     return live?.metadata.uid === uid ? { metadata: trimMetadata(live.metadata), spec: live.spec } : cached;
   }
 
   #currentBackends(): Backends {
-    return new Backends([...this.#tenant.nodes.values()], this.#inventory);
+    return new Backends([...this.#tenant.nodes.values()], this.#context.inventory);
   }
 
-  async #reviseBackends(): Promise<void> {
+  async #updateBackends(): Promise<void> {
     if (this.#settling || !this.#backends) return;
     this.#settling = true;
     await pause(SETTLE_MS, this.#signal);
     this.#settling = false;
     const backends = this.#currentBackends();
-    if (this.#signal.aborted || backends.fingerprint === this.#backends.fingerprint) return;
+    if (this.#signal.aborted || backends.equals(this.#backends)) return;
     this.#backends = backends;
     for (const name of this.#balancers.keys()) this.#tenant.changed(name);
-  }
-
-  /** CloudStack has no watch. However many Services there are, a period costs one listing of each kind. */
-  async #patrol(): Promise<void> {
-    const { api, log } = this.#around;
-    for (;;) {
-      await pause(api.connection.config.refreshMs, this.#signal);
-      if (this.#signal.aborted) return;
-      if (this.#balancers.size === 0) continue;
-      try {
-        const since = performance.now();
-        const withForwards = [...this.#balancers.values()].some((balancer) => balancer.waitsForPort);
-        const survey = await Survey.take(api, { withForwards });
-        for (const [name, balancer] of this.#balancers) {
-          if (!this.#tenant.services.has(name) || balancer.compare(name, survey, since)) this.#tenant.changed(name);
-        }
-        for (const { name, tenant, cluster } of survey.owners()) {
-          const isOurs = cluster === this.#around.cluster && tenant === this.#tenant.identity();
-          if (isOurs && !this.#tenant.services.has(name)) this.#tenant.changed(name);
-        }
-        await this.#auditOneRule();
-      } catch (error) {
-        if (!this.#signal.aborted) log.warn({ error: messageOf(error) }, 'cannot list CloudStack load balancers');
-      }
-    }
-  }
-
-  /** Members are listed only rule by rule, so the rules take turns. */
-  async #auditOneRule(): Promise<void> {
-    const rules = [...this.#balancers].flatMap(([name, balancer]) =>
-      balancer.members.ruleIds().map((id) => ({ name, balancer, id })),
-    );
-    const rule = rules[this.#audits++ % rules.length];
-    if (rule && (await rule.balancer.audit(rule.id))) this.#tenant.changed(rule.name);
   }
 }

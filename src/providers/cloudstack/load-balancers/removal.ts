@@ -1,43 +1,48 @@
-import type { Logger } from '../../../telemetry/log.ts';
-import { isAclRefusal, removeAclItems } from '../firewall/acl.ts';
-import type { AddressPool } from '../addresses/pool.ts';
-import type { Api } from '../client/api.ts';
-import { closeFirewall } from '../firewall/apply.ts';
-import { isHeldBy, type Owner } from '../state/ownership.ts';
+import { isAclRefusal } from '../client/errors.ts';
 import { FIREWALL_RULES } from '../client/resources.ts';
-import { removeRules } from '../rules/apply.ts';
-import { heldBy, readSites, type Site } from '../state/read-state.ts';
+import { removeAclItems } from '../firewall/acl.ts';
+import { readAddressStates, type AddressState } from '../state/address-state.ts';
+import { AddressWriter } from '../state/address-writer.ts';
+import { isOwnedBy, ownerFilter, type LoadBalancerRef } from '../state/ownership.ts';
+import type { CloudStackContext } from './context.ts';
 
-export interface Remover {
-  api: Api;
-  pool: AddressPool;
-  log: Logger;
-}
-
-/** Takes the load balancer off one address, and releases that if it is ours and nobody else needs it. */
-export async function leaveSite({ api, pool, log }: Remover, owner: Owner, site: Site): Promise<void> {
-  await removeRules(api, owner, site);
-  const { ipaddress } = site.address;
-  const parting = await pool.part(owner, ipaddress);
-  if (parting?.action === 'leave') {
-    log.warn({ service: owner.service, address: ipaddress, why: parting.why }, 'address left with the account');
+/** Deletes the load balancer's rules on one address, and releases the address if it is ours and no one else uses it. */
+export async function removeFromAddress(
+  { api, allocator, log }: CloudStackContext,
+  owner: LoadBalancerRef,
+  state: AddressState,
+): Promise<void> {
+  const writer = new AddressWriter(api, owner, state);
+  // Firewall rules are deleted first. After a crash, the load balancer rules are what leads us back to this address.
+  for (const rule of state.firewall) if (isOwnedBy(owner, rule)) await writer.deleteFirewallRule(rule);
+  for (const rule of state.rules) await writer.deleteRule(rule);
+  const { ipaddress } = state.address;
+  const done = await allocator.release(owner, ipaddress);
+  if (done?.action === 'leave') {
+    log.warn({ service: owner.service, address: ipaddress, why: done.why }, 'address left with the account');
   }
 }
 
-/** True once a live read shows nothing left. */
-export async function removeLoadBalancer(remover: Remover, owner: Owner, sites: Site[]): Promise<boolean> {
-  const { api } = remover;
-  if (sites.some(({ address }) => address.vpcid)) {
-    // ACL items are optional, so a role may lack their commands.
+/** Returns true once a live read shows that nothing of the load balancer is left. */
+export async function removeLoadBalancer(
+  context: CloudStackContext,
+  owner: LoadBalancerRef,
+  states: readonly AddressState[],
+): Promise<boolean> {
+  const { api, log } = context;
+  if (states.some(({ address }) => address.vpcid)) {
+    // ACL items are optional, so the account's role may lack their commands.
     await removeAclItems(api, owner.name).catch((error: unknown) => {
       if (!isAclRefusal(error)) throw error;
-      remover.log.warn({ service: owner.service, error: error.message }, 'ACL items may be left');
+      log.warn({ service: owner.service, error: error.message }, 'ACL items may be left');
     });
   }
-  for (const site of sites) await leaveSite(remover, owner, site);
-  // On an address that is not ours, these remain when someone has deleted the rules that led to it.
-  if (!sites.some(({ address }) => isHeldBy(owner, address))) {
-    await closeFirewall(api, owner, { firewall: await api.list(FIREWALL_RULES, heldBy(owner)) });
+  for (const state of states) await removeFromAddress(context, owner, state);
+  // If someone deleted our load balancer rules from an address that we do not own, only tags lead to our firewall rules.
+  if (!states.some(({ address }) => isOwnedBy(owner, address))) {
+    for (const rule of await api.list(FIREWALL_RULES, ownerFilter(owner))) {
+      if (isOwnedBy(owner, rule)) await api.run('deleteFirewallRule', { id: rule.id });
+    }
   }
-  return sites.length === 0 || (await readSites(api, owner)).length === 0;
+  return states.length === 0 || (await readAddressStates(api, owner)).length === 0;
 }

@@ -4,9 +4,9 @@ import { messageOf } from '../../../lib/errors.ts';
 import { Multimap } from '../../../lib/multimap.ts';
 import { aborted, backoff, pause } from '../../../lib/time.ts';
 import type { Logger } from '../../../telemetry/log.ts';
-import { Api } from '../client/api.ts';
+import { CloudStackApi } from '../client/api.ts';
 import type { Connection } from '../client/connection.ts';
-import { readFeatures } from '../client/features.ts';
+import { readCapabilities } from '../client/capabilities.ts';
 import { VMS, type Vm } from '../client/resources.ts';
 import { isDestroyed, matchByName, shortName, vmIdOf } from './vm.ts';
 
@@ -16,21 +16,21 @@ export class Inventory {
   readonly #vms = new Map<string, Vm>();
   readonly #byName = new Multimap();
   readonly #listeners = new Set<(vm: Vm) => void>();
-  /** VMs read singly since the current listing began. Its pages may be older than those reads. */
+  /** The VMs that were read by ID or name since the current listing began. The listing's pages may be older than those reads. */
   readonly #readSingly = new Set<string>();
-  #api: Api;
+  #api: CloudStackApi;
   #firstAttempt: Promise<void> | undefined;
   #synced = false;
   #failure: unknown;
 
   constructor(connection: Connection, log: Logger) {
-    this.#api = new Api(connection);
+    this.#api = new CloudStackApi(connection);
     this.#log = log;
   }
 
   start(signal: AbortSignal): void {
     if (this.#firstAttempt) return;
-    this.#api = new Api(this.#api.connection, { signal });
+    this.#api = new CloudStackApi(this.#api.connection, { signal });
     this.#firstAttempt = new Promise((attempted) => void this.#run(signal, attempted).finally(attempted));
   }
 
@@ -48,13 +48,13 @@ export class Inventory {
     return this.#vms.get(id);
   }
 
-  /** A Node's VM, from memory. */
+  /** Finds a Node's VM in the cache. It throws when several VMs match. */
   match(node: Node): Vm | undefined {
     const providerID = node.spec?.providerID;
     return providerID ? this.get(vmIdOf(providerID) ?? '') : matchByName(node, this.named(node));
   }
 
-  /** A Node's VM, by a live read. */
+  /** Finds a Node's VM by asking CloudStack. */
   async read(node: Node): Promise<Vm | undefined> {
     const providerID = node.spec?.providerID;
     if (providerID) {
@@ -62,7 +62,7 @@ export class Inventory {
       if (!id) throw new Error(`${providerID} is not the providerID of a CloudStack VM`);
       return this.#readOne(id);
     }
-    // `name` matches a substring on some servers and the whole on others. `keyword` is a substring on all.
+    // The filter `name` matches a substring on some servers and the whole name on others. `keyword` always matches a substring.
     const keyword = shortName(node.metadata.name);
     const found = (await this.#api.list(VMS, { keyword })).filter(({ name }) => shortName(name) === keyword);
     for (const vm of found) this.#learn(vm.id, vm);
@@ -97,8 +97,8 @@ export class Inventory {
 
   async #run(signal: AbortSignal, attempted: () => void): Promise<void> {
     const { refreshMs } = this.#api.connection.config;
-    // For the rate limit. If the server cannot be reached, the listing reports it.
-    void readFeatures(this.#api).catch(() => {});
+    // This call learns the server's rate limit. If the server cannot be reached, the listing below reports that.
+    void readCapabilities(this.#api).catch(() => {});
     for (let failures = 0; !signal.aborted;) {
       try {
         await this.refresh();
@@ -113,6 +113,7 @@ export class Inventory {
     }
   }
 
+  /** The cached VMs whose name has the same first DNS label as the Node's. */
   named({ metadata }: Node): Vm[] {
     return this.#byName.get(shortName(metadata.name)).flatMap((id) => this.#vms.get(id) ?? []);
   }

@@ -19,9 +19,10 @@ export class CloudStackMachines implements Machines {
   }
 
   async find(node: Node): Promise<Machine | undefined> {
-    // Until the first listing ends, one namesake may be known and another not. If it failed, a live read says why.
+    // Until the first listing ends, the cache may hold only one of two VMs with the same name. If the listing failed, the
+    // live read below reports why.
     await this.#inventory.ready().catch(() => {});
-    const vm = this.#remembered(node) ?? (await this.#inventory.read(node));
+    const vm = this.#findInCache(node) ?? (await this.#inventory.read(node));
     return vm && machineOf(vm, this.#config.region);
   }
 
@@ -47,13 +48,13 @@ export class CloudStackMachines implements Machines {
     return `${this.#config.apiUrl.href} ${this.#config.projectId ?? ''}`;
   }
 
-  /** A providerID is for ever, so a match by name is not taken from memory when the VM may have been replaced since. */
-  #remembered(node: Node): Vm | undefined {
+  /** A Node's providerID cannot be corrected later, so a cached match by name is not used if the VM may have been replaced. */
+  #findInCache(node: Node): Vm | undefined {
     try {
       const vm = this.#inventory.match(node);
       return vm && (node.spec?.providerID || (!isHalted(vm) && agreesOnAddress(node, vm))) ? vm : undefined;
     } catch {
-      // Of two namesakes, one may be gone by now. If not, the live read throws the same.
+      // Several cached VMs match the name, but all except one may be gone by now. If not, the live read throws the same error.
       return undefined;
     }
   }

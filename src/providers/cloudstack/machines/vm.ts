@@ -27,7 +27,7 @@ export function defaultNic({ nic }: Vm): Vm['nic'][number] | undefined {
   return nic.find(({ isdefault }) => isdefault) ?? nic[0];
 }
 
-/** What a Node and the VMs that could be its own have in common. */
+/** The first DNS label in lower case. A Node is matched only to VMs that have the same short name. */
 export function shortName(name: string): string {
   return firstDnsLabel(name).toLowerCase();
 }
@@ -35,11 +35,11 @@ export function shortName(name: string): string {
 /** Whether the Node's own addresses, if it reports any, include one of the VM's. */
 export function agreesOnAddress(node: Node, vm: Vm): boolean {
   const reported = (node.status?.addresses ?? []).filter(({ type }) => type === 'InternalIP');
-  const own = usable(addressesOf(vm));
+  const own = usable(nicAddresses(vm));
   return reported.length === 0 || usable(reported.map(({ address }) => address)).some((ip) => own.includes(ip));
 }
 
-/** The VM that a Node is named after. The whole name wins over the first label, and addresses tell namesakes apart. */
+/** The VM that a Node is named after. The whole name wins over the first label, and addresses decide between VMs of one name. */
 export function matchByName(node: Node, candidates: Vm[]): Vm | undefined {
   const { name } = node.metadata;
   const named = (wanted: string): Vm[] => candidates.filter((vm) => vm.name.toLowerCase() === wanted);
@@ -67,7 +67,7 @@ export function machineOf(vm: Vm, region: string | undefined): Machine {
       ...internal.map((address) => ({ type: 'InternalIP', address })),
       ...external.map((address) => ({ type: 'ExternalIP', address })),
     ],
-    otherAddresses: usable(addressesOf(vm)).filter((address) => !internal.includes(address)),
+    otherAddresses: usable(nicAddresses(vm)).filter((address) => !internal.includes(address)),
     zone,
     region: region ?? zone,
     instanceType: squeezed(vm.serviceofferingname),
@@ -77,7 +77,7 @@ export function machineOf(vm: Vm, region: string | undefined): Machine {
   };
 }
 
-function addressesOf({ nic }: Vm): (string | undefined)[] {
+function nicAddresses({ nic }: Vm): (string | undefined)[] {
   return nic.flatMap((one) => [one.ipaddress, one.ip6address, ...(one.secondaryip ?? []).map((ip) => ip.ipaddress)]);
 }
 

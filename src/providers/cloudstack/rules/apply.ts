@@ -1,164 +1,119 @@
 import type { Notice } from '../../../events/notice.ts';
-import type { Api } from '../client/api.ts';
-import { CloudStackError, isRefusedWith } from '../client/errors.ts';
+import { CloudStackError, portRefusalOf } from '../client/errors.ts';
 import { isEveryone, sameRanges } from '../client/ranges.ts';
-import { FIREWALL_RULES, offers, RULES, type Rule } from '../client/resources.ts';
-import { closeFirewall, ensureFirewall } from '../firewall/apply.ts';
-import type { PublicPort } from '../firewall/plan.ts';
-import { portNotServed } from '../load-balancers/desired.ts';
+import type { Rule } from '../client/resources.ts';
+import { portNotServed } from '../desired/notices.ts';
+import { applyFirewall } from '../firewall/apply.ts';
+import { balancedPorts, planFirewall, type PublicPort } from '../firewall/plan.ts';
+import type { AddressWriter } from '../state/address-writer.ts';
 import type { Journal } from '../state/journal.ts';
-import { readOn, type Site } from '../state/read-state.ts';
+import type { PlanInput } from '../state/plan-input.ts';
 import type { Members } from './members.ts';
-import { planRules, rangesNotEnforceable, trafficChange, type Goal, type RuleStep, type WantedRule } from './plan.ts';
+import { planRules, rangesNotEnforceable, trafficChange, type RuleStep, type WantedRule } from './plan.ts';
+import type { RefusedPorts } from './refused-ports.ts';
 
-/** A rule that the cloud would not make. */
-export interface Refused {
-  addressId: string;
-  port: number;
-  /** Something else has the port, and may give it up. */
-  conflict: boolean;
-  notice: Notice;
-}
-
-/** What one pass over a load balancer works with. */
-export interface Pass {
-  api: Api;
+/** What one load balancer records about its rules, and keeps from one reconcile to the next. */
+export interface RuleRecords {
   journal: Journal;
   members: Members;
-  /** Rules that are not tried again. The pass adds to these, and to `events`. */
-  refused: Refused[];
+  refusedPorts: RefusedPorts;
+  /** The Events that are not reported yet. They wait for a reconcile that succeeds, so that a failure does not lose them. */
   events: Notice[];
 }
 
 /**
- * Brings an address's rules and firewall to the goal, and gives what is not served. A new rule has no member, so it
- * carries nothing until the caller adds some, by when every restriction is in place.
+ * Brings the rules and the firewall of one address to the plan. It returns a notice for each port that is not served,
+ * and the error of each port whose step failed. A new rule has no members, so it carries no traffic until the caller
+ * adds them, and by then every restriction is in place.
  */
 export async function ensureRules(
-  pass: Pass,
-  goal: Goal,
-  site: Site,
+  writer: AddressWriter,
+  input: PlanInput,
+  records: RuleRecords,
 ): Promise<{ notices: Notice[]; failures: Map<number, CloudStackError> }> {
-  const { api, journal } = pass;
-  const { owner, intent, network } = goal;
-  const { obsolete, steps, notices } = planRules(goal, site);
-  const standing = steps.flatMap((step) => ('rule' in step ? step.wanted : []));
-  const guard = async (ports: PublicPort[]): Promise<void> => {
-    if (offers(network, 'Firewall')) await ensureFirewall(api, { owner, journal }, site, ports, intent.allowed);
-  };
+  const { obsolete, steps, notices } = planRules(input, writer.state);
+  const ensureFirewall = (ports: PublicPort[]): Promise<void> =>
+    applyFirewall(writer, records.journal, planFirewall(input, writer.state.firewall, ports));
 
-  // The firewall goes first, so that a rule's own restriction is never lifted before the firewall has it.
-  await guard(standing);
-  for (const rule of obsolete) await deleteRule(api, site, rule);
-  // A port that CloudStack keeps refusing must not hold back the restrictions of the others.
+  // The firewall is changed first, so that a restriction is never taken off a rule before the firewall enforces it.
+  await ensureFirewall(steps.flatMap((step) => ('rule' in step ? step.wanted : [])));
+  for (const rule of obsolete) await writer.deleteRule(rule);
+  // A port that keeps failing must not delay the restrictions of the other ports.
   const failures = new Map<number, CloudStackError>();
   for (const step of steps) {
-    await apply(pass, goal, site, step).catch((error: unknown) => {
+    await applyStep(writer, input, records, step).catch((error: unknown) => {
       if (!(error instanceof CloudStackError)) throw error;
       failures.set(step.wanted.port, error);
     });
   }
-  // Only ports that have our rule are opened: another's port forward may be behind any other.
-  await guard(portsOf(site));
-  const refused = pass.refused.filter(({ addressId }) => addressId === site.address.id);
+  // Only ports that have our rule are opened, because any other port may lead to someone else's port forward.
+  await ensureFirewall(balancedPorts(writer.state));
+  const refused = records.refusedPorts.on(writer.state.address.id);
   return { notices: [...notices, ...refused.map(({ notice }) => notice)], failures };
 }
 
-async function apply(pass: Pass, goal: Goal, site: Site, step: RuleStep): Promise<void> {
-  if (step.action === 'create') await create(pass, goal, site, step.wanted);
-  if (step.action === 'replace') await replace(pass, goal, site, step);
-  if (step.action === 'update') {
-    const why = await update(pass.api, site, step.wanted, step.rule);
-    if (why) await replace(pass, goal, site, { ...step, why });
+async function applyStep(writer: AddressWriter, input: PlanInput, records: RuleRecords, step: RuleStep): Promise<void> {
+  const { wanted } = step;
+  if (step.action === 'keep') return;
+  if (step.action !== 'create') {
+    const why = step.action === 'replace' ? step.why : await update(writer, wanted, step.rule);
+    if (!why) return;
+    await writer.deleteRule(step.rule);
+    records.events.push({
+      reason: 'RuleReplaced',
+      message: `The rule for port ${wanted.port} was replaced on the same address, which interrupted its traffic: ${why}, and this CloudStack cannot apply that in place.`,
+    });
   }
+  await create(writer, input, records, wanted);
 }
 
-export function portsOf({ rules }: Site): PublicPort[] {
-  return rules.map(({ protocol, publicport }) => ({ protocol, port: publicport }));
-}
-
-/** Firewall rules go first, while the rules that lead us to their address still stand. */
-export async function removeRules(api: Api, owner: Goal['owner'], site: Site): Promise<void> {
-  await closeFirewall(api, owner, site);
-  for (const rule of site.rules) await deleteRule(api, site, rule);
-}
-
-async function deleteRule(api: Api, site: Site, { id }: Rule): Promise<void> {
-  await api.run('deleteLoadBalancerRule', { id });
-  site.rules = site.rules.filter((rule) => rule.id !== id);
-  // CloudStack deletes with it the firewall rule that `openfirewall` made, which the swisstxt provider used.
-  if (site.firewall.length > 0) site.firewall = await readOn(api, FIREWALL_RULES, site.address);
-}
-
-async function replace(
-  pass: Pass,
-  goal: Goal,
-  site: Site,
-  { wanted, rule, why }: { wanted: WantedRule; rule: Rule; why: string },
-): Promise<void> {
-  await deleteRule(pass.api, site, rule);
-  pass.events.push({
-    reason: 'RuleReplaced',
-    message: `The rule for port ${wanted.port} was replaced on the same address, which interrupted its traffic: ${why}, and this CloudStack cannot apply that in place.`,
-  });
-  await create(pass, goal, site, wanted);
-}
-
-/** Gives the change that did not take, if one did not: a server ignores parameters that it does not know. */
-async function update(api: Api, site: Site, wanted: WantedRule, rule: Rule): Promise<string | undefined> {
-  const updated = await api.write(RULES, 'updateLoadBalancerRule', {
-    id: rule.id,
+/** A server ignores parameters that it does not know. If it did, this returns why the rule must be replaced after all. */
+async function update(writer: AddressWriter, wanted: WantedRule, rule: Rule): Promise<string | undefined> {
+  const updated = await writer.updateRule(rule, {
     name: wanted.name,
     description: wanted.description,
     algorithm: rule.algorithm === wanted.algorithm ? undefined : wanted.algorithm,
     protocol: rule.protocol === wanted.protocol ? undefined : wanted.protocol,
-    // A restriction is always restated, so that no server can take its absence for everyone.
+    // Source ranges are sent even when they are unchanged, so that no server can read their absence as "everyone".
     cidrlist: isEveryone(rule.cidrlist) && isEveryone(wanted.ranges) ? undefined : wanted.ranges,
   });
-  site.rules = site.rules.map((other) => (other === rule ? updated : other));
   return trafficChange(wanted, updated);
 }
 
 async function create(
-  { api, refused, members }: Pass,
-  { network }: Goal,
-  site: Site,
+  writer: AddressWriter,
+  { network }: PlanInput,
+  { refusedPorts, members }: RuleRecords,
   wanted: WantedRule,
 ): Promise<void> {
-  const at = { addressId: site.address.id, port: wanted.port };
-  if (refused.some(({ addressId, port }) => addressId === at.addressId && port === at.port)) return;
+  const { id: addressId, ipaddress } = writer.state.address;
+  if (refusedPorts.on(addressId).some(({ port }) => port === wanted.port)) return;
+  const refuse = (notice: Notice, isTaken = false): void =>
+    refusedPorts.add({ addressId, port: wanted.port, isTaken, notice });
   let rule: Rule;
   try {
-    rule = await api.write(RULES, 'createLoadBalancerRule', {
+    rule = await writer.createRule({
       name: wanted.name,
       description: wanted.description,
       algorithm: wanted.algorithm,
       protocol: wanted.protocol,
       publicport: wanted.port,
       privateport: wanted.nodePort,
-      publicipid: site.address.id,
       networkid: network.id,
       openfirewall: false,
       cidrlist: isEveryone(wanted.ranges) ? undefined : wanted.ranges,
     });
   } catch (error) {
-    if (!isRefusedWith(error, 431, 537)) throw error;
-    const why = whyRefused(error, site);
-    if (!why) throw error;
-    refused.push({ ...at, conflict: error.code === 537, notice: portNotServed(wanted, why) });
-    return;
+    const refusal = error instanceof CloudStackError && portRefusalOf(error);
+    if (!refusal) throw error;
+    const why = {
+      taken: `it is taken on ${ipaddress}. Free it, or choose another`,
+      unsupported: `CloudStack says "${error.text}". Its virtual router takes neither UDP nor its own statistics port`,
+      invalid: `CloudStack says "${error.text}"`,
+    };
+    return refuse(portNotServed(wanted, why[refusal]), refusal === 'taken');
   }
-  site.rules.push(rule);
-  if (sameRanges(rule.cidrlist, wanted.ranges)) return members.created(rule);
-  await deleteRule(api, site, rule);
-  refused.push({ ...at, conflict: false, notice: rangesNotEnforceable(wanted, 'CloudStack ignored its sources') });
-}
-
-/** Undefined unless the refusal is about this port. Any other may pass, as when the address is not ready. */
-function whyRefused({ code, text }: CloudStackError, { address }: Site): string | undefined {
-  const says = `CloudStack says "${text}"`;
-  if (code === 537) return `it is taken on ${address.ipaddress}. Free it, or choose another`;
-  if (text.includes('cannot support this rule'))
-    return `${says}. Its virtual router takes neither UDP nor its own statistics port`;
-  return /\bport\b|cidr/i.test(text) ? says : undefined;
+  if (sameRanges(rule.cidrlist, wanted.ranges)) return members.noteCreated(rule);
+  await writer.deleteRule(rule);
+  refuse(rangesNotEnforceable(wanted, 'CloudStack ignored its sources'));
 }

@@ -1,95 +1,110 @@
 import type { Notice } from '../../../events/notice.ts';
-import type { Api } from '../client/api.ts';
-import { isRefusedWith } from '../client/errors.ts';
+import type { CloudStackApi } from '../client/api.ts';
+import { CloudStackError, memberRefusalOf } from '../client/errors.ts';
 import { MEMBERS, type Rule } from '../client/resources.ts';
-import type { Targets } from './backends.ts';
+import type { MemberTargets } from '../machines/backends.ts';
 
-/** Any other refusal of an assignment is about the rule, which may be gone. */
-const ABOUT_A_VM = /\b(vm|instance|virtual ?machine(ids)?)\b/i;
+/** The IDs of the VMs to add to a rule and to remove from it. */
+export interface MembersPlan {
+  add: string[];
+  remove: string[];
+}
 
-interface Applied {
-  /** Absent while the rule has been given nothing. */
-  targets?: Targets;
+export function planMembers(
+  members: readonly string[],
+  { ids, undecided }: Pick<MemberTargets, 'ids' | 'undecided'>,
+): MembersPlan {
+  return { add: without(ids, members), remove: without(members, [...ids, ...undecided]) };
+}
+
+export async function readMembers(api: CloudStackApi, ruleId: string): Promise<string[]> {
+  return (await api.list(MEMBERS, { id: ruleId })).map(({ id }) => id);
+}
+
+interface KnownMembers {
+  /** The targets that were last applied to the rule. A rule that was just created has none. */
+  targets?: MemberTargets;
   ids: readonly string[];
   notices: Notice[];
 }
 
-/** The members of one load balancer's rules. CloudStack lists them only rule by rule, so they are remembered. */
+/** The member VMs of one load balancer's rules. CloudStack lists members only one rule at a time, so we remember them. */
 export class Members {
-  readonly #api: Api;
-  readonly #applied = new Map<string, Applied>();
+  readonly #api: CloudStackApi;
+  readonly #byRule = new Map<string, KnownMembers>();
 
-  constructor(api: Api) {
+  constructor(api: CloudStackApi) {
     this.#api = api;
   }
 
   /** The rules whose members are known. */
   ruleIds(): string[] {
-    return [...this.#applied.keys()];
+    return [...this.#byRule.keys()];
   }
 
   hasAny(ruleId: string): boolean {
-    return !!this.#applied.get(ruleId)?.ids.length;
+    return !!this.#byRule.get(ruleId)?.ids.length;
   }
 
-  created(rule: Rule): void {
-    this.#applied.set(rule.id, { ids: [], notices: [] });
+  noteCreated(rule: Rule): void {
+    this.#byRule.set(rule.id, { ids: [], notices: [] });
   }
 
   forget(ruleId: string): void {
-    this.#applied.delete(ruleId);
+    this.#byRule.delete(ruleId);
   }
 
-  /** Whether a live read agrees with memory. */
-  async audit(ruleId: string): Promise<boolean> {
-    const applied = this.#applied.get(ruleId);
+  /** Reads a rule's members from CloudStack, and says whether they differ from those that we remember. */
+  async hasDrifted(ruleId: string): Promise<boolean> {
+    const known = this.#byRule.get(ruleId);
     const ids = await readMembers(this.#api, ruleId);
-    if (!applied || applied !== this.#applied.get(ruleId)) return true;
-    return ids.length === applied.ids.length && without(ids, applied.ids).length === 0;
+    if (!known || known !== this.#byRule.get(ruleId)) return false;
+    return ids.length !== known.ids.length || without(ids, known.ids).length > 0;
   }
 
-  async ensure({ id }: Rule, targets: Targets): Promise<Notice[]> {
-    const known = this.#applied.get(id);
+  async ensure({ id }: Rule, targets: MemberTargets): Promise<Notice[]> {
+    const known = this.#byRule.get(id);
     if (known?.targets === targets) return known.notices;
-    this.#applied.delete(id);
-    // A member that must go may have been expunged, and its ID would then fail the whole call.
-    const trusted = known && without(known.ids, targets.ids).length === 0;
-    const members = trusted ? known.ids : await readMembers(this.#api, id);
-    const refused = await this.#assign(id, without(targets.ids, members));
-    const others = without(members, targets.ids);
-    const surplus = without(others, targets.undecided);
-    if (surplus.length > 0) await this.#api.run('removeFromLoadBalancerRule', { id, virtualmachineids: surplus });
+    this.#byRule.delete(id);
+    // Members are read again before any is removed, because the ID of a VM that was expunged would fail the whole call.
+    const onlyAdds = known && without(known.ids, targets.ids).length === 0;
+    const members = onlyAdds ? known.ids : await readMembers(this.#api, id);
+    const { add, remove } = planMembers(members, targets);
+    const refused = await this.#assign(id, add);
+    if (remove.length > 0) await this.#api.run('removeFromLoadBalancerRule', { id, virtualmachineids: remove });
     const notices = [...refused].slice(0, 1).map(([vm, why]): Notice => ({
       reason: 'NodeNotBalanced',
       message: `CloudStack sends no traffic to the VM ${vm}: ${why}.`,
     }));
-    const kept = without(others, surplus);
-    const ids = refused.size + kept.length > 0 ? [...without(targets.ids, [...refused.keys()]), ...kept] : targets.ids;
-    this.#applied.set(id, { targets, ids, notices });
+    const ids = without([...members, ...add], [...remove, ...refused.keys()]);
+    // Nearly every rule has exactly the targets as members, and then shares their array to save memory.
+    const isExact = refused.size === 0 && ids.length === targets.ids.length;
+    this.#byRule.set(id, { targets, ids: isExact ? targets.ids : ids, notices });
     return notices;
   }
 
-  /** One VM that is refused fails the whole call, so the list is halved until it is found. Gives those, with why. */
+  /**
+   * Adds VMs to a rule, and returns CloudStack's text for each VM that it refuses. One such VM fails the whole call, so
+   * the list is halved until the VM is found.
+   */
   async #assign(id: string, vms: string[]): Promise<Map<string, string>> {
     const [first] = vms;
+    if (!first) return new Map();
     try {
-      if (first) await this.#api.run('assignToLoadBalancerRule', { id, virtualmachineids: vms });
+      await this.#api.run('assignToLoadBalancerRule', { id, virtualmachineids: vms });
       return new Map();
     } catch (error) {
-      if (!first || !isRefusedWith(error, 431, 531) || !ABOUT_A_VM.test(error.text)) throw error;
-      // A member whose state is unknown is left out of listings.
-      if (vms.length === 1) return new Map(error.text.includes('already mapped') ? [] : [[first, error.text]]);
+      const refusal = error instanceof CloudStackError && memberRefusalOf(error);
+      if (!refusal) throw error;
+      // CloudStack does not list a member whose state is Unknown, so we can try to add a VM that the rule already has.
+      if (vms.length === 1) return new Map(refusal === 'already a member' ? [] : [[first, error.text]]);
       const half = vms.length >> 1;
       return new Map([...(await this.#assign(id, vms.slice(0, half))), ...(await this.#assign(id, vms.slice(half)))]);
     }
   }
 }
 
-export async function readMembers(api: Api, ruleId: string): Promise<string[]> {
-  return (await api.list(MEMBERS, { id: ruleId })).map(({ id }) => id);
-}
-
-export function without(ids: readonly string[], others: readonly string[]): string[] {
+function without(ids: readonly string[], others: readonly string[]): string[] {
   const excluded = new Set(others);
   return ids.filter((id) => !excluded.has(id));
 }

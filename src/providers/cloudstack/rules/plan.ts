@@ -1,21 +1,15 @@
 import type { Notice } from '../../../events/notice.ts';
-import type { Features } from '../client/features.ts';
+import type { Capabilities } from '../client/capabilities.ts';
 import { covers, EVERYONE, isEveryone, sameRanges, type Ranges } from '../client/ranges.ts';
-import { isRevoked, offers, type Network, type Rule } from '../client/resources.ts';
+import { isRevoked, offers, transportOf, type Rule } from '../client/resources.ts';
+import type { DesiredPort } from '../desired/desired.ts';
+import { portNotServed } from '../desired/notices.ts';
 import { admits } from '../firewall/plan.ts';
-import { portNotServed, transportOf, type Intent, type Port } from '../load-balancers/desired.ts';
-import { isHeldBy, ruleName, stampOf, type Owner } from '../state/ownership.ts';
-import type { Site } from '../state/read-state.ts';
+import type { AddressState } from '../state/address-state.ts';
+import { isOwnedBy, ruleDescription, ruleName } from '../state/ownership.ts';
+import type { PlanInput } from '../state/plan-input.ts';
 
-/** All that decides what should stand on an address. */
-export interface Goal {
-  owner: Owner;
-  intent: Intent;
-  network: Network;
-  features: Features;
-}
-
-export interface WantedRule extends Port {
+export interface WantedRule extends DesiredPort {
   name: string;
   description: string;
   algorithm: string;
@@ -28,55 +22,63 @@ export type RuleStep =
   | { action: 'create'; wanted: WantedRule };
 
 export interface RulePlan {
-  /** These go first: an address takes one rule for a port, whatever the protocol. */
+  /** These rules are deleted before the steps run, because an address takes one rule for a port, whatever its protocol. */
   obsolete: Rule[];
   steps: RuleStep[];
   notices: Notice[];
 }
 
-export function planRules(goal: Goal, site: Omit<Site, 'address'>): RulePlan {
-  const { owner, intent, features } = goal;
+/** Plans the load balancer's rules on one address. A port whose source ranges cannot be enforced gets no rule. */
+export function planRules(input: PlanInput, state: Omit<AddressState, 'address'>): RulePlan {
+  const { owner, desired, capabilities } = input;
   const steps: RuleStep[] = [];
   const notices: Notice[] = [];
-  for (const port of intent.ports) {
-    const rule = site.rules.find(({ publicport }) => publicport === port.port);
-    // Of TCP and UDP on one port, the one that already serves stays. Otherwise TCP is the one that a router takes.
-    const twins = intent.ports.filter((other) => other.port === port.port);
-    const isOver = (transport: string) => (twin: Port) => transportOf(twin.protocol) === transport;
-    if (twins.length > 1 && port !== twins.find(isOver(transportOf(rule?.protocol ?? 'tcp')))) {
+  for (const port of desired.ports) {
+    const rule = state.rules.find(({ publicport }) => publicport === port.port);
+    // If a Service has TCP and UDP on one port, the protocol that already has a rule keeps it. Otherwise TCP gets it,
+    // because the virtual router refuses UDP.
+    const samePort = desired.ports.filter((other) => other.port === port.port);
+    const isOver = (transport: string) => (other: DesiredPort) => transportOf(other.protocol) === transport;
+    if (samePort.length > 1 && port !== samePort.find(isOver(transportOf(rule?.protocol ?? 'tcp')))) {
       notices.push(portNotServed(port, 'CloudStack cannot balance TCP and UDP on one port. Use two Services'));
       continue;
     }
-    const gap = firewallGap(goal, site, port);
-    if (gap && !features.ruleRanges) {
+    const gap = firewallGap(input, state, port);
+    if (gap && !capabilities.ruleRanges) {
       notices.push(rangesNotEnforceable(port, gap));
       continue;
     }
     const wanted = {
       ...port,
       name: ruleName(owner.name, port),
-      description: stampOf(owner),
-      algorithm: intent.algorithm,
-      ranges: gap ? intent.allowed : features.ruleRanges ? intent.ruleRanges : EVERYONE,
+      description: ruleDescription(owner),
+      algorithm: desired.algorithm,
+      ranges: gap ? desired.allowed : capabilities.ruleRanges ? desired.ruleRanges : EVERYONE,
     };
-    steps.push(rule ? stepFor(wanted, rule, features) : { action: 'create', wanted });
+    steps.push(rule ? stepFor(wanted, rule, capabilities) : { action: 'create', wanted });
   }
-  const obsolete = site.rules.filter((rule) => !steps.some((step) => 'rule' in step && step.rule === rule));
+  const obsolete = state.rules.filter((rule) => !steps.some((step) => 'rule' in step && step.rule === rule));
   return { obsolete, steps, notices };
 }
 
-export function rangesNotEnforceable(port: Port, gap: string): Notice {
+/** Says why no port of the Service could have a rule on a new address. It returns undefined if some port could. */
+export function whyNoRules(input: PlanInput): Notice[] | undefined {
+  const { steps, notices } = planRules(input, { rules: [], firewall: [] });
+  return steps.length === 0 ? notices : undefined;
+}
+
+export function rangesNotEnforceable(port: DesiredPort, gap: string): Notice {
   const why = `${gap}, and load balancer rules restrict sources only from CloudStack 4.18. Remove the source ranges, or upgrade`;
   return { reason: 'SourceRangesNotEnforceable', message: portNotServed(port, why).message };
 }
 
-/** How a rule differs in the respects that only newer servers change in place. */
+/** Says whether a rule's protocol or source ranges must change. Servers before 4.22 cannot change those in place. */
 export function trafficChange(wanted: WantedRule, rule: Rule): string | undefined {
   if (rule.protocol !== wanted.protocol) return 'its protocol changes';
   return sameRanges(rule.cidrlist, wanted.ranges) ? undefined : 'its source ranges change';
 }
 
-function stepFor(wanted: WantedRule, rule: Rule, { ruleUpdates }: Features): RuleStep {
+function stepFor(wanted: WantedRule, rule: Rule, { ruleUpdates }: Capabilities): RuleStep {
   const replace = (why: string): RuleStep => ({ action: 'replace', wanted, rule, why });
   if (isRevoked(rule)) return replace('it was half deleted');
   if (rule.privateport !== wanted.nodePort) return replace('its node port changes');
@@ -86,16 +88,16 @@ function stepFor(wanted: WantedRule, rule: Rule, { ruleUpdates }: Features): Rul
   return { action: same && !change ? 'keep' : 'update', wanted, rule };
 }
 
-/** Why the firewall cannot keep others from a port, which leaves that to the rule. A VPC tier's ACL never can. */
+/** Says why the firewall cannot enforce the source ranges on a port, in which case the load balancer rule must do so. */
 function firewallGap(
-  { owner, intent, network }: Goal,
-  { firewall }: Pick<Site, 'firewall'>,
-  port: Port,
+  { owner, desired, network }: PlanInput,
+  { firewall }: Pick<AddressState, 'firewall'>,
+  port: DesiredPort,
 ): string | undefined {
-  if (isEveryone(intent.allowed)) return undefined;
+  if (isEveryone(desired.allowed)) return undefined;
   if (!offers(network, 'Firewall')) return 'the network has no firewall';
   const wider = firewall.find(
-    (rule) => !isHeldBy(owner, rule) && admits(rule, port) && !covers(intent.allowed, rule.cidrlist),
+    (rule) => !isOwnedBy(owner, rule) && admits(rule, port) && !covers(desired.allowed, rule.cidrlist),
   );
   return wider && `the firewall rule ${wider.id}, which is not ours, admits other sources`;
 }

@@ -1,71 +1,86 @@
-import type { Api } from '../client/api.ts';
-import { holdersOf, loadBalancerOf, ownerOfRule, type Owner } from './ownership.ts';
+import type { CloudStackApi } from '../client/api.ts';
 import { ADDRESSES, FIREWALL_RULES, isRevoked, PORT_FORWARDS, RULES } from '../client/resources.ts';
 import type { Address, FirewallRule, PortForward, Rule } from '../client/resources.ts';
-import type { Site } from './read-state.ts';
+import type { AddressState } from './address-state.ts';
+import { loadBalancerOfRule, ownerOfRule, taggedOwners, type LoadBalancerRef } from './ownership.ts';
 
-/** The whole account's rules and addresses, from one listing of each kind. */
-export class Survey {
-  readonly #addresses: Map<string, Address>;
-  readonly #rules: Map<string, Rule[]>;
-  readonly #held: Map<string, Address[]>;
-  readonly #firewall: Map<string, FirewallRule[]>;
-  readonly #opened: Map<string, FirewallRule[]>;
-  readonly #ports: Set<string>;
-
+/** The rules and addresses of the whole account, from one listing of each kind. */
+export class AccountListing {
+  readonly #addressesById: Map<string, Address>;
+  readonly #addressesByOwner: Map<string, Address[]>;
+  readonly #rulesByOwner: Map<string, Rule[]>;
+  readonly #firewallByAddress: Map<string, FirewallRule[]>;
+  readonly #firewallByOwner: Map<string, FirewallRule[]>;
+  readonly #balancedPorts: Set<string>;
   readonly #forwards: PortForward[];
 
-  /** Port forwards matter only while some Service waits for a port. */
-  static async take(api: Api, { withForwards = false } = {}): Promise<Survey> {
+  /** Only `isPortTaken` needs the port forwards, so they are listed on request. */
+  static async read(api: CloudStackApi, { withForwards = false } = {}): Promise<AccountListing> {
     const forwards = withForwards ? await api.list(PORT_FORWARDS) : [];
-    return new Survey(await api.list(RULES), await api.list(ADDRESSES), await api.list(FIREWALL_RULES), forwards);
+    return new AccountListing(
+      await api.list(RULES),
+      await api.list(ADDRESSES),
+      await api.list(FIREWALL_RULES),
+      forwards,
+    );
   }
 
   constructor(rules: Rule[], addresses: Address[], firewall: FirewallRule[], forwards: PortForward[]) {
+    const ownerNames = (resource: Address | FirewallRule): string[] => taggedOwners(resource).map(({ name }) => name);
+    this.#addressesById = new Map(addresses.map((address) => [address.id, address]));
+    this.#addressesByOwner = indexBy(addresses, ownerNames);
+    this.#rulesByOwner = indexBy(rules, (rule) => [loadBalancerOfRule(rule) ?? []].flat());
+    this.#firewallByAddress = indexBy(firewall, ({ ipaddressid }) => [ipaddressid]);
+    this.#firewallByOwner = indexBy(firewall, ownerNames);
+    this.#balancedPorts = new Set(rules.map(({ publicipid, publicport }) => `${publicipid} ${publicport}`));
     this.#forwards = forwards;
-    this.#addresses = new Map(addresses.map((address) => [address.id, address]));
-    this.#rules = fileUnder(rules, (rule) => [loadBalancerOf(rule) ?? []].flat());
-    this.#held = fileUnder(addresses, (address) => holdersOf(address).map(({ name }) => name));
-    this.#firewall = fileUnder(firewall, ({ ipaddressid }) => [ipaddressid]);
-    this.#opened = fileUnder(firewall, (rule) => holdersOf(rule).map(({ name }) => name));
-    this.#ports = new Set(rules.map(({ publicipid, publicport }) => `${publicipid} ${publicport}`));
   }
 
-  /** Every load balancer that has a stamped rule, or a tagged address or firewall rule. */
-  owners(): Owner[] {
-    const names = new Set([...this.#rules.keys(), ...this.#held.keys(), ...this.#opened.keys()]);
-    return [...names].flatMap((name) => {
-      const tagged = [...(this.#held.get(name) ?? []), ...(this.#opened.get(name) ?? [])];
-      const stamps = [...(this.#rules.get(name) ?? []).map(ownerOfRule), ...tagged.flatMap(holdersOf)];
-      return stamps.find((owner) => owner?.name === name) ?? [];
+  /** Every load balancer that a rule's description names, or the tags of an address or a firewall rule. */
+  owners(): LoadBalancerRef[] {
+    const indexes = [this.#rulesByOwner, this.#addressesByOwner, this.#firewallByOwner];
+    return [...new Set(indexes.flatMap((index) => [...index.keys()]))].flatMap((name) => {
+      const tagged = [...(this.#addressesByOwner.get(name) ?? []), ...(this.#firewallByOwner.get(name) ?? [])];
+      const owners = [...(this.#rulesByOwner.get(name) ?? []).map(ownerOfRule), ...tagged.flatMap(taggedOwners)];
+      return owners.find((owner) => owner?.name === name) ?? [];
     });
   }
 
-  /** The addresses that it holds or has a rule on, and `alsoIds`: by default, those where it has a firewall rule. */
-  sitesOf(name: string, alsoIds = this.#opened.get(name)?.map(({ ipaddressid }) => ipaddressid) ?? []): Site[] {
-    const rules = this.#rules.get(name) ?? [];
-    const held = this.#held.get(name) ?? [];
-    const ids = new Set([...rules.map(({ publicipid }) => publicipid), ...held.map(({ id }) => id), ...alsoIds]);
+  /**
+   * The addresses that the named load balancer owns or has a rule on, and those with the IDs in `alsoIds`. By default
+   * these are the addresses on which it owns a firewall rule.
+   */
+  addressStates(
+    name: string,
+    alsoIds = this.#firewallByOwner.get(name)?.map(({ ipaddressid }) => ipaddressid) ?? [],
+  ): AddressState[] {
+    const rules = this.#rulesByOwner.get(name) ?? [];
+    const owned = this.#addressesByOwner.get(name) ?? [];
+    const ids = new Set([...rules.map(({ publicipid }) => publicipid), ...owned.map(({ id }) => id), ...alsoIds]);
     return [...ids]
-      .flatMap((id) => this.#addresses.get(id) ?? [])
+      .flatMap((id) => this.#addressesById.get(id) ?? [])
       .map((address) => ({
         address,
         rules: rules.filter(({ publicipid }) => publicipid === address.id),
-        firewall: this.#firewall.get(address.id) ?? [],
+        firewall: this.#firewallByAddress.get(address.id) ?? [],
       }));
   }
 
-  isTaken(addressId: string, port: number): boolean {
+  isPortTaken(addressId: string, port: number): boolean {
     const forwards = ({ ipaddressid, publicport, publicendport = publicport }: PortForward): boolean =>
       ipaddressid === addressId && publicport <= port && port <= publicendport;
-    return this.#ports.has(`${addressId} ${port}`) || this.#forwards.some(forwards);
+    return this.#balancedPorts.has(`${addressId} ${port}`) || this.#forwards.some(forwards);
   }
 }
 
-/** Equal for two readings between which nothing that we act on has changed. */
-export function fingerprint(sites: Site[]): string {
+/** Whether two reads of a load balancer's addresses agree in everything that a plan acts on. */
+export function sameAddressStates(a: readonly AddressState[], b: readonly AddressState[]): boolean {
+  return comparable(a) === comparable(b);
+}
+
+function comparable(states: readonly AddressState[]): string {
   const tags = (of: Address | FirewallRule) => Object.entries(of.tags).map(String).sort();
-  const facts = sites.flatMap(({ address, rules, firewall }) => [
+  const facts = states.flatMap(({ address, rules, firewall }) => [
     [address.id, address.state, tags(address)],
     ...rules.map((rule) => ({ ...rule, state: isRevoked(rule) })),
     ...firewall.map((rule) => [rule.id, isRevoked(rule), tags(rule)]),
@@ -76,8 +91,8 @@ export function fingerprint(sites: Site[]): string {
     .join();
 }
 
-function fileUnder<T>(items: T[], keysOf: (item: T) => string[]): Map<string, T[]> {
-  const files = new Map<string, T[]>();
-  for (const item of items) for (const key of keysOf(item)) files.set(key, [...(files.get(key) ?? []), item]);
-  return files;
+function indexBy<T>(items: T[], keysOf: (item: T) => string[]): Map<string, T[]> {
+  const index = new Map<string, T[]>();
+  for (const item of items) for (const key of keysOf(item)) index.set(key, [...(index.get(key) ?? []), item]);
+  return index;
 }
