@@ -15,7 +15,7 @@ interface Story {
   /** Runs undisturbed. The pass after it is the one that is cut short. */
   before(rig: Rig, web): unknown;
   removes?: boolean;
-  /** The address that the Service must end on. Without it, that is the first address which the account was given. */
+  /** The address that the Service must end on. Without it, that is the first address whose association succeeded. */
   endsAt?: string;
 }
 
@@ -75,7 +75,7 @@ async function play(
   const breaches: string[] = [];
   let firstAcquired: string | undefined;
   double.onChange = () => {
-    firstAcquired ??= cloud.acquired()[0];
+    firstAcquired ??= cloud.acquired().find((ip) => cloud.address(ip).state === 'Allocated');
     breaches.push(...cloud.acquired().flatMap((ip) => cloud.reach(STRANGER, ip, 80)));
   };
   double.intercept = ({ command }) => {
