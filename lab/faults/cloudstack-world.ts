@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
-import { JOURNAL_ANNOTATION, type Entries } from '../../src/providers/cloudstack/state/journal.ts';
+import { JOURNAL_ANNOTATION, type JournalEntries } from '../../src/providers/cloudstack/state/journal.ts';
 import { loadBalancerName } from '../../src/cloud/load-balancers.ts';
 import type { Service } from '../../src/kube/objects.ts';
 import { SERVICES } from '../../src/kube/resources.ts';
@@ -148,7 +148,7 @@ function watchJournals(lab: TenantLab, signal: AbortSignal): (address: Address) 
   const lost: { ip: string; notedAt: number; lostAt: number }[] = [];
   const services = new WatchCache<Service>({ client: lab.tenant.client, resource: SERVICES, trim: (one) => one });
   services.start(signal).subscribe((_, after, before) => {
-    const { acquiring }: Entries = JSON.parse(before?.metadata.annotations?.[JOURNAL_ANNOTATION] ?? '{}');
+    const { acquiring }: JournalEntries = JSON.parse(before?.metadata.annotations?.[JOURNAL_ANNOTATION] ?? '{}');
     if (!after && acquiring) lost.push({ ip: acquiring.ip, notedAt: Date.parse(acquiring.at), lostAt: Date.now() });
   }, signal);
   const nextLeaderAfter = (time: number): number | undefined =>
