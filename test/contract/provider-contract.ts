@@ -10,11 +10,7 @@ import { expectHeld, expectInitialized, joined, runningCluster, served } from '.
  * What every cloud must do, seen from outside the built product. `open` is called at the start of each test.
  * `enforcesRanges` is false for an infra that has no way to restrict clients.
  */
-export function providerContract(
-  cloud: string,
-  open: OpenHarness,
-  { enforcesRanges = true, pendingTypoCase = '' } = {},
-): void {
+export function providerContract(cloud: string, open: OpenHarness, { enforcesRanges = true } = {}): void {
   describe(`${cloud}: Nodes`, () => {
     nodeContract(open);
   });
@@ -22,7 +18,7 @@ export function providerContract(
     serviceContract(open);
   });
   describe(`${cloud}: source ranges`, () => {
-    if (enforcesRanges) sourceRangeContract(open, pendingTypoCase);
+    if (enforcesRanges) sourceRangeContract(open);
     else unenforceableRangeContract(open);
   });
   describe(`${cloud}: --controllers`, () => {

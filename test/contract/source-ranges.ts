@@ -9,7 +9,7 @@ const LEGACY_ANNOTATION = 'service.beta.kubernetes.io/load-balancer-source-range
 /** The API server takes an octet with a leading zero. We refuse it, because some programs read such an octet as octal. */
 const UNREADABLE = '010.0.0.0/8';
 
-export function sourceRangeContract(open: OpenHarness, pendingTypoCase: string): void {
+export function sourceRangeContract(open: OpenHarness): void {
   test('they hold on a new load balancer, and follow an edit, the legacy annotation and their removal', async () => {
     const cloud = await open();
     const { services } = cloud.tenant;
@@ -34,53 +34,47 @@ export function sourceRangeContract(open: OpenHarness, pendingTypoCase: string):
     expect(await cloud.tenant.address('web')).toBe(address);
   });
 
-  test.skipIf(pendingTypoCase === 'new')(
-    'an unreadable entry makes no new load balancer until it is corrected',
-    async () => {
-      const cloud = await open();
-      const { tenant } = cloud;
-      const [first] = cloud.clients;
-      await runningCluster(cloud);
+  test('an unreadable entry makes no new load balancer until it is corrected', async () => {
+    const cloud = await open();
+    const { tenant } = cloud;
+    const [first] = cloud.clients;
+    await runningCluster(cloud);
 
-      await tenant.expose('web', { loadBalancerSourceRanges: [`${first}/32`, UNREADABLE] });
+    await tenant.expose('web', { loadBalancerSourceRanges: [`${first}/32`, UNREADABLE] });
 
-      expect((await tenant.event('web', 'InvalidSourceRange')).message).toContain(UNREADABLE);
-      await expectCondition(cloud, 'False', 'InvalidSourceRange');
-      await consistently(async () => expect(await cloud.loadBalancers()).toEqual([]), { forMs: 500 });
-      expect(addressesOf(await tenant.services.get('web'))).toEqual([]);
+    expect((await tenant.event('web', 'InvalidSourceRange')).message).toContain(UNREADABLE);
+    await expectCondition(cloud, 'False', 'InvalidSourceRange');
+    await consistently(async () => expect(await cloud.loadBalancers()).toEqual([]), { forMs: 500 });
+    expect(addressesOf(await tenant.services.get('web'))).toEqual([]);
 
-      await tenant.services.patch('web', { spec: { loadBalancerSourceRanges: [`${first}/32`] } });
-      await expectAdmitted(cloud, await tenant.address('web'), [first]);
-      await expectCondition(cloud, 'True', 'Provisioned');
-    },
-  );
+    await tenant.services.patch('web', { spec: { loadBalancerSourceRanges: [`${first}/32`] } });
+    await expectAdmitted(cloud, await tenant.address('web'), [first]);
+    await expectCondition(cloud, 'True', 'Provisioned');
+  });
 
-  test.skipIf(pendingTypoCase === 'existing')(
-    'with an unreadable entry, an existing load balancer keeps its address and admits only the other entries',
-    async () => {
-      const cloud = await open();
-      const { tenant } = cloud;
-      const [first, second] = cloud.clients;
-      await runningCluster(cloud);
-      const { address, held } = await served(cloud, 'web');
-      await expectAdmitted(cloud, address, [first, second]);
+  test('with an unreadable entry, an existing load balancer keeps its address and admits only the other entries', async () => {
+    const cloud = await open();
+    const { tenant } = cloud;
+    const [first, second] = cloud.clients;
+    await runningCluster(cloud);
+    const { address, held } = await served(cloud, 'web');
+    await expectAdmitted(cloud, address, [first, second]);
 
-      await tenant.services.patch('web', { spec: { loadBalancerSourceRanges: [UNREADABLE, `${first}/32`] } });
-      await expectAdmitted(cloud, address, [first]);
-      await expectCondition(cloud, 'True', 'InvalidSourceRange');
+    await tenant.services.patch('web', { spec: { loadBalancerSourceRanges: [UNREADABLE, `${first}/32`] } });
+    await expectAdmitted(cloud, address, [first]);
+    await expectCondition(cloud, 'True', 'InvalidSourceRange');
 
-      await tenant.services.patch('web', { spec: { loadBalancerSourceRanges: [UNREADABLE] } });
-      await expectAdmitted(cloud, address, []);
-      expect(addressesOf(await tenant.services.get('web'))[0]).toBe(address);
-      expect(await cloud.loadBalancers()).toMatchObject([
-        { name: held.name, addresses: expect.arrayContaining([address]) },
-      ]);
+    await tenant.services.patch('web', { spec: { loadBalancerSourceRanges: [UNREADABLE] } });
+    await expectAdmitted(cloud, address, []);
+    expect(addressesOf(await tenant.services.get('web'))[0]).toBe(address);
+    expect(await cloud.loadBalancers()).toMatchObject([
+      { name: held.name, addresses: expect.arrayContaining([address]) },
+    ]);
 
-      await tenant.services.patch('web', { spec: { loadBalancerSourceRanges: [`${second}/32`] } });
-      await expectAdmitted(cloud, address, [second]);
-      await expectCondition(cloud, 'True', 'Provisioned');
-    },
-  );
+    await tenant.services.patch('web', { spec: { loadBalancerSourceRanges: [`${second}/32`] } });
+    await expectAdmitted(cloud, address, [second]);
+    await expectCondition(cloud, 'True', 'Provisioned');
+  });
 }
 
 export function unenforceableRangeContract(open: OpenHarness): void {
