@@ -3,7 +3,7 @@ import { KnownError } from '../../../events/errors.ts';
 import { Locks } from '../../../lib/locks.ts';
 import type { CloudStackApi } from '../client/api.ts';
 import { CloudStackError, isRefusedWith } from '../client/errors.ts';
-import { ADDRESSES, ALLOCATED_TAG, type Address, type Network } from '../client/resources.ts';
+import { ADDRESSES, ALLOCATED_TAG, type Address, type GuestNetwork } from '../client/resources.ts';
 import { setTags, withTags, type TagChange } from '../client/tags.ts';
 import { readAddress, readAddressState, readOtherUsers, type AddressState } from '../state/address-state.ts';
 import type { Journal } from '../state/journal.ts';
@@ -21,7 +21,7 @@ import { ACQUIRE_WINDOW_MS, isOwnedByTenant, planRelease, type ReleasePlan } fro
 export interface AddressRequest {
   owner: LoadBalancerRef;
   journal: Journal;
-  network: Network;
+  network: GuestNetwork;
 }
 
 /**

@@ -1,7 +1,7 @@
 import type { Notice } from '../../../events/notice.ts';
 import type { Service } from '../../../kube/objects.ts';
 import { ingressOf } from '../../../plans/service-status.ts';
-import type { Address, Network } from '../client/resources.ts';
+import type { Address, GuestNetwork } from '../client/resources.ts';
 import { addressUnavailable } from '../desired/notices.ts';
 import { isAssociated, type AddressState, type OtherUsers } from '../state/address-state.ts';
 import type { JournalEntries } from '../state/journal.ts';
@@ -12,7 +12,7 @@ import type { LoadBalancerInput } from '../state/plan-input.ts';
 export const ACQUIRE_WINDOW_MS = 600_000;
 
 /** Which address a load balancer should be on. `current` is the address that serves it now. */
-export type AddressPlan =
+export type PublicAddressPlan =
   | { action: 'stay'; current: AddressState }
   | { action: 'move'; current: AddressState; ip: string }
   | { action: 'create' | 'refuse'; current?: undefined };
@@ -22,7 +22,7 @@ export function planAddress(
   service: Service,
   states: readonly AddressState[],
   { borrowed }: JournalEntries,
-): AddressPlan {
+): PublicAddressPlan {
   const withRules = states.filter(({ rules }) => rules.length > 0);
   const recorded = states.filter(({ address }) => isOwnedBy(owner, address) || address.ipaddress === borrowed);
   const candidates = [...withRules, ...recorded];
@@ -41,7 +41,7 @@ export function publishedIp(service: Service): string | undefined {
 }
 
 /** Says why a load balancer on this network cannot use the requested `ip`. `address` is what CloudStack lists for it. */
-export function whyUnavailable(ip: string, address: Address | undefined, network: Network): Notice | undefined {
+export function whyUnavailable(ip: string, address: Address | undefined, network: GuestNetwork): Notice | undefined {
   if (!address) return addressUnavailable(ip, "is neither free nor this account's");
   if (!isAssociated(address)) return undefined;
   if (address.isstaticnat) return addressUnavailable(ip, 'is used for static NAT');

@@ -50,7 +50,7 @@ const Vm = z.object({
   ),
 });
 
-const Network = z.object({
+const GuestNetwork = z.object({
   id: Id,
   name: z.prefault(z.string(), ''),
   zoneid: z.optional(Id),
@@ -133,7 +133,7 @@ const AclItem = z.object({
 });
 
 export type Vm = z.output<typeof Vm>;
-export type Network = z.output<typeof Network>;
+export type GuestNetwork = z.output<typeof GuestNetwork>;
 export type Address = z.output<typeof Address>;
 export type Rule = z.output<typeof Rule>;
 export type FirewallRule = z.output<typeof FirewallRule>;
@@ -146,7 +146,7 @@ export const VMS: ResourceKind<Vm> = {
   ...kind('listVirtualMachines', 'virtualmachine', Vm),
   parameters: { details: 'min,nics,servoff' },
 };
-export const NETWORKS = kind('listNetworks', 'network', Network);
+export const NETWORKS = kind('listNetworks', 'network', GuestNetwork);
 export const ADDRESSES = kind('listPublicIpAddresses', 'publicipaddress', Address);
 export const RULES = kind('listLoadBalancerRules', 'loadbalancerrule', Rule);
 export const MEMBERS = kind(
@@ -159,7 +159,7 @@ export const PORT_FORWARDS = kind('listPortForwardingRules', 'portforwardingrule
 export const ACL_LISTS = kind('listNetworkACLLists', 'networkacllist', z.object({ id: Id, vpcid: z.optional(Id) }));
 export const ACL_ITEMS = kind('listNetworkACLs', 'networkacl', AclItem);
 
-export function offers(network: Network, service: 'Lb' | 'Firewall' | 'NetworkACL'): boolean {
+export function offers(network: GuestNetwork, service: 'Lb' | 'Firewall' | 'NetworkACL'): boolean {
   return network.service.some(({ name }) => name === service);
 }
 

@@ -2,7 +2,7 @@ import { KnownError } from '../../../events/errors.ts';
 import { ExpiringCache } from '../../../lib/expiring-cache.ts';
 import type { CloudStackApi } from './api.ts';
 import { readCapabilities, type Capabilities } from './capabilities.ts';
-import { NETWORKS, offers, type Network } from './resources.ts';
+import { NETWORKS, offers, type GuestNetwork } from './resources.ts';
 
 /** A server is seldom upgraded, and a network seldom gets another offering. */
 const EXPIRY = { valueMs: () => 300_000, failureMs: 0 };
@@ -10,14 +10,14 @@ const EXPIRY = { valueMs: () => 300_000, failureMs: 0 };
 /** The server's capabilities and networks. Its answers never expire, so a load balancer that keeps it costs no request. */
 export interface ServerInfo {
   capabilities: Capabilities;
-  network(id: string): Promise<Network>;
+  network(id: string): Promise<GuestNetwork>;
 }
 
 /** Reads the server's capabilities and networks when a load balancer needs them, and shares them among all. */
 export class ServerInfoCache {
   readonly #api: CloudStackApi;
   readonly #capabilities = new ExpiringCache<Capabilities>(EXPIRY);
-  readonly #networks = new ExpiringCache<Network>(EXPIRY);
+  readonly #networks = new ExpiringCache<GuestNetwork>(EXPIRY);
 
   constructor(api: CloudStackApi) {
     this.#api = api;
@@ -28,7 +28,7 @@ export class ServerInfoCache {
   }
 
   /** Throws a KnownError for a network that cannot have a load balancer. */
-  network(id: string): Promise<Network> {
+  network(id: string): Promise<GuestNetwork> {
     return this.#networks.get(id, async () => {
       const network = await this.#api.find(NETWORKS, id);
       if (network && offers(network, 'Lb')) return network;
@@ -42,7 +42,7 @@ export class ServerInfoCache {
   }
 
   async snapshot(): Promise<ServerInfo> {
-    const networks = new ExpiringCache<Network>({ valueMs: () => Infinity, failureMs: 0 });
+    const networks = new ExpiringCache<GuestNetwork>({ valueMs: () => Infinity, failureMs: 0 });
     return { capabilities: await this.capabilities(), network: (id) => networks.get(id, () => this.network(id)) };
   }
 }

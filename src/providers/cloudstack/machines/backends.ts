@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Notice } from '../../../events/notice.ts';
 import type { Node } from '../../../kube/objects.ts';
 import { isBackend, noBackendNodes } from '../../../plans/backends.ts';
-import type { Network, Vm } from '../client/resources.ts';
+import type { GuestNetwork, Vm } from '../client/resources.ts';
 import type { Inventory } from './inventory.ts';
 import { defaultNic, vmIdOf } from './vm.ts';
 
@@ -53,7 +53,7 @@ export class Backends {
   }
 
   /** Returns the same object on every call for a network, so that a caller can skip its work by comparing references. */
-  in(network: Network): MemberTargets {
+  in(network: GuestNetwork): MemberTargets {
     const known = this.#targets.get(network.id);
     if (known) return known;
     const isInside = (vm: Vm): boolean => nicNetworks(vm).includes(network.id);

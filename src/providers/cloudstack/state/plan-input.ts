@@ -1,6 +1,6 @@
 import { KnownError } from '../../../events/errors.ts';
 import type { Capabilities } from '../client/capabilities.ts';
-import type { Network } from '../client/resources.ts';
+import type { GuestNetwork } from '../client/resources.ts';
 import type { ServerInfo } from '../client/server-info.ts';
 import type { DesiredLoadBalancer } from '../desired/desired.ts';
 import type { Backends } from '../machines/backends.ts';
@@ -19,7 +19,7 @@ export interface LoadBalancerInput {
 export interface PlanInput {
   owner: LoadBalancerRef;
   desired: DesiredLoadBalancer;
-  network: Network;
+  network: GuestNetwork;
   capabilities: Capabilities;
 }
 
