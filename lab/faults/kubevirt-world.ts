@@ -17,6 +17,8 @@ const CLUSTER_LABEL = 'cluster.x-k8s.io/cluster-name';
 const SERVICE_LABEL = 'kubernetes.io/service-name';
 const HOSTS = ['host-a', 'host-b'];
 const VM_SELECTOR = { [CLUSTER_LABEL]: CLUSTER_NAME, 'cluster.x-k8s.io/role': 'worker' };
+/** By default a Node keeps its first zone, which would leave a migration nothing to check. */
+const CONFIG = { instancesV2: { topology: { followMigration: true } } };
 
 export async function kubevirtWorld(lab: Lab): Promise<World> {
   const { tenant, infra } = lab;
@@ -58,7 +60,7 @@ export async function kubevirtWorld(lab: Lab): Promise<World> {
     },
     // A Node is matched by its VMI, and a halted VM has none.
     identifiesHalted: false,
-    prepare: (options) => lab.prepareKubevirt({ ...options, infraUser: link.user }),
+    prepare: (options) => lab.prepareKubevirt({ ...options, config: CONFIG, infraUser: link.user }),
     addMachine: (name) => boot('addMachine', name),
     haltMachine: (name) => infra.haltMachine(name),
     startMachine: (name) => boot('startMachine', name),
