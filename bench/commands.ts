@@ -5,7 +5,8 @@ import type { Service } from '../src/kube/objects.ts';
 import { mapInParallel } from '../src/lib/parallel.ts';
 import { parseConfig } from '../src/providers/kubevirt/config/config.ts';
 import { scopeOf } from '../src/providers/kubevirt/config/scope.ts';
-import { newMirror } from '../src/providers/kubevirt/mirrors/desired.ts';
+import { Inventory } from '../src/providers/kubevirt/infra/inventory.ts';
+import { planNewMirror } from '../src/providers/kubevirt/mirrors/service-plan.ts';
 import { addWorkers } from './kubevirt/fleet.ts';
 import { numbered } from './kubevirt/trial.ts';
 import { FLOOR, PRODUCT, type Bench, type Metric, type Scenario } from './scenario.ts';
@@ -87,8 +88,16 @@ async function addMirrors({ tenant, infra }: Lab, services: Service[]): Promise<
   const config = parseConfig(undefined, infra.client.telemetry.log);
   const scope = scopeOf(config, infra.namespace, { name: CLUSTER_NAME, given: true });
   const tenantID = await tenant.identity();
+  const grants = { slices: false, podsAndEndpoints: false, tenantSlices: false };
+  const facts = {
+    backends: new Inventory(infra.client, scope).summary(),
+    grants,
+    hasGoSlices: false,
+    isDrained: false,
+  };
   await mapInParallel(services, (service) => {
-    const mirror = newMirror({ service, scope, tenantID, route: 'selector' });
+    const mirror = planNewMirror({ service, scope, tenantID, takeover: undefined, facts, peers: [] });
+    if (mirror instanceof Error) throw mirror;
     // A cluster has fewer node ports than this many mirrors would take.
     return infra.services.create({ ...mirror, spec: { ...mirror.spec, allocateLoadBalancerNodePorts: false } });
   });

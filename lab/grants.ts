@@ -76,6 +76,8 @@ export const INFRA_GRANTS = {
     ...hosts,
     ...allow('list watch', 'events', true),
     ...allow('get list watch create update delete', SLICES, true),
+    ...allow('list watch', 'pods', true),
+    ...allow('list watch create update', 'endpoints', true),
   ],
   /** The Go provider's own default deployment. */
   upstream: [...isolated, ...hosts],

@@ -1,12 +1,12 @@
 import type { V1CustomResourceDefinition } from '@kubernetes/client-node';
 import { loadBalancerName } from '../src/cloud/load-balancers.ts';
 import type { Service, Stored } from '../src/kube/objects.ts';
-import { collectionPath, type Resource } from '../src/kube/resources.ts';
+import { collectionPath, ENDPOINTS, type Resource } from '../src/kube/resources.ts';
 import { Allocator } from './allocator.ts';
 import type { ApiServer } from './api-server.ts';
 import { KubevirtCluster } from './kubevirt-cluster.ts';
 import { kubevirtCrds } from './kubevirt.ts';
-import { ENDPOINTS, routeOf, SERVICE_NAME_LABEL, type Route } from './routes.ts';
+import { routeOf, SERVICE_NAME_LABEL, type Route } from './routes.ts';
 import { eventually, found } from './waits.ts';
 
 type Crd = Stored<V1CustomResourceDefinition>;

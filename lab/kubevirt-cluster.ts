@@ -1,13 +1,14 @@
 import { randomUUID } from 'node:crypto';
 import { hasCode } from '../src/kube/api-error.ts';
 import type { Api } from '../src/kube/api.ts';
-import type { Node, StringMap } from '../src/kube/objects.ts';
+import type { Node, Pod, StringMap } from '../src/kube/objects.ts';
+import { PODS } from '../src/kube/resources.ts';
 import { canonicalIp, familyOf } from '../src/lib/ip.ts';
 import { VMIS, VMS, type Vmi } from '../src/providers/kubevirt/infra/resources.ts';
 import type { ApiServer } from './api-server.ts';
 import { Cluster } from './cluster.ts';
 import { newVm, newVmi, type KubevirtObject, type MachineOptions } from './kubevirt.ts';
-import { CREATED_BY_LABEL, isOnPodNetwork, launcherStatus, newLauncherPod, PODS, type Pod } from './launcher-pod.ts';
+import { CREATED_BY_LABEL, isOnPodNetwork, launcherStatus, newLauncherPod } from './launcher-pod.ts';
 import { newNode } from './objects.ts';
 
 export interface Machine {

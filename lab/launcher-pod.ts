@@ -1,13 +1,7 @@
 // The source is kubevirt/kubevirt at d923fdb815: `pkg/virt-controller/services/template.go` for the Pod, and
 // `pkg/virt-controller/watch/vmi/lifecycle.go` for its readiness gate.
-import type { V1Pod } from '@kubernetes/client-node';
-import type { Draft, Stored, StringMap } from '../src/kube/objects.ts';
-import type { Resource } from '../src/kube/resources.ts';
+import type { Draft, Pod, StringMap } from '../src/kube/objects.ts';
 import type { Vmi } from '../src/providers/kubevirt/infra/resources.ts';
-
-export type Pod = Stored<V1Pod>;
-
-export const PODS: Resource<Pod> = { group: '', version: 'v1', plural: 'pods' };
 
 /** The label that holds the UID of a launcher Pod's VMI. */
 export const CREATED_BY_LABEL = 'kubevirt.io/created-by';

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { Draft, Node, Service, StringMap } from '../src/kube/objects.ts';
-import * as status from '../src/plans/service-status.ts';
+import { publishedAddresses } from '../src/plans/service-status.ts';
 
 export const UNINITIALIZED_TAINT = 'node.cloudprovider.kubernetes.io/uninitialized';
 export const SHUTDOWN_TAINT = 'node.cloudprovider.kubernetes.io/shutdown';
@@ -83,7 +83,7 @@ export function newService(name: string, options: ServiceOptions = {}): Draft<Se
 
 /** The external addresses and host names of a Service. */
 export function addressesOf(service: Service | undefined): string[] {
-  return service ? status.addressesOf(status.ingressOf(service)) : [];
+  return service ? publishedAddresses(service) : [];
 }
 
 export function taintsOf(node: Node): string[] {

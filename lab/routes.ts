@@ -1,10 +1,5 @@
-import type { V1Endpoints } from '@kubernetes/client-node';
-import type { EndpointSlice, Service, Stored, StringMap } from '../src/kube/objects.ts';
-import type { Resource } from '../src/kube/resources.ts';
+import type { Endpoints, EndpointSlice, Service, StringMap } from '../src/kube/objects.ts';
 
-export type Endpoints = Stored<V1Endpoints>;
-
-export const ENDPOINTS: Resource<Endpoints> = { group: '', version: 'v1', plural: 'endpoints' };
 export const SERVICE_NAME_LABEL = 'kubernetes.io/service-name';
 
 /** Where the infra sends a mirror's traffic, as each kind of reader sees it. Addresses are sorted and listed once. */

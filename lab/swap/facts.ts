@@ -1,6 +1,6 @@
-import type { EndpointSlice, Node, Service, StringMap } from '../../src/kube/objects.ts';
+import type { Endpoints, EndpointSlice, Node, Service, StringMap } from '../../src/kube/objects.ts';
 import { addressesOf } from '../objects.ts';
-import { readyEndpoints, routeOf, sortedSet, type Endpoints } from '../routes.ts';
+import { readyEndpoints, routeOf, sortedSet } from '../routes.ts';
 import { RANGES_ANNOTATION } from './scenario.ts';
 
 /** What clients rely on, by name. A fact that is missing has the empty value. */

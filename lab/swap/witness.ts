@@ -1,11 +1,11 @@
 import { loadBalancerName } from '../../src/cloud/load-balancers.ts';
 import type { KubeObject } from '../../src/kube/objects.ts';
-import { ENDPOINT_SLICES, NODES, SERVICES, type Resource } from '../../src/kube/resources.ts';
+import { ENDPOINT_SLICES, ENDPOINTS, NODES, SERVICES, type Resource } from '../../src/kube/resources.ts';
 import { WatchCache } from '../../src/kube/watch-cache.ts';
 import { pause } from '../../src/lib/time.ts';
 import type { Cluster } from '../cluster.ts';
 import type { Lab } from '../lab.ts';
-import { ENDPOINTS, SERVICE_NAME_LABEL } from '../routes.ts';
+import { SERVICE_NAME_LABEL } from '../routes.ts';
 import { exceptionFor, nodeFacts, serviceFacts, type Facts, type Observed } from './facts.ts';
 import type { PlannedService, Scenario } from './scenario.ts';
 

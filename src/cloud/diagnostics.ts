@@ -11,7 +11,14 @@ export interface DoctorInput {
   /** The tenant's Nodes, trimmed as the controller's cache trims them. Absent when they cannot be listed. */
   nodes?: Node[];
   /** The Services that the controller would serve, and the tenant's identity. Absent when they cannot be listed. */
-  served?: { services: Service[]; identity: string };
+  served?: ServedServices;
+}
+
+export interface ServedServices {
+  services: Service[];
+  identity: string;
+  /** The `takeover` that the controller would have if it took the Lease now. */
+  takeover?: string;
 }
 
 /** The result of one check. */
@@ -22,6 +29,8 @@ export interface Finding {
   detail: string;
   /** A line for each object that the finding is about. The table shows the first few. */
   items?: string[];
+  /** Set when the controller would cut clients off. Such a finding comes first, and the table shows all of its items. */
+  isHarm?: boolean;
   /** What to do about a warning or a failure. */
   fix?: string;
 }

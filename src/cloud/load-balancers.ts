@@ -26,6 +26,11 @@ export interface LoadBalancers {
 export interface TenantAccess {
   /** The UID of `default/kubernetes`. We mark everything that we create in the infra with it. */
   identity(): string;
+  /**
+   * Identifies the last time that underkube took the Lease from another provider, if it is known to have come back so. A load
+   * balancer that was last written under another value has been in that provider's hands since, and must be adopted again.
+   */
+  readonly takeover: string | undefined;
   readonly client: KubeClient;
   /** Every Node, trimmed, by name. Await `ready()` before taking a Node's absence for a fact. */
   readonly nodes: WatchCache<Node>;
@@ -61,6 +66,8 @@ export interface Outcome {
   ingress: Ingress[];
   /** The problems that hold now, the most pressing first. They go into the Service's condition. */
   notices: Notice[];
+  /** Stands in for the notices of `LoadBalancers.review`, when the existing load balancer shows that some do not hold. */
+  review?: Notice[];
   /** What this call did that the user should hear of once. These become Events, and stay out of the condition. */
   events?: Notice[];
   /**

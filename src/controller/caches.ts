@@ -8,7 +8,7 @@ import { EXCLUDE_LABEL } from '../plans/backends.ts';
 import { addressEvidence } from '../plans/kubelet-addresses.ts';
 import { PROVIDED_IP_ANNOTATION, WRITTEN_ADDRESSES_ANNOTATION } from '../plans/node-addresses.ts';
 import { isReady, MACHINE_LABELS } from '../plans/node.ts';
-import { needsRelease, PROVIDER_ANNOTATION } from '../plans/service-claim.ts';
+import { hasOurMarks, PROVIDER_ANNOTATION } from '../plans/service-claim.ts';
 
 /** The Service whose UID is the tenant's identity. */
 export const IDENTITY_SERVICE = 'default/kubernetes';
@@ -56,7 +56,7 @@ export function trimNode(node: Node, { nodeMetadata }: Pick<Machines, 'nodeMetad
 function trimService(service: Service): Service | undefined {
   const { metadata, spec, status } = service;
   const isIdentity = metadata.name === 'kubernetes' && metadata.namespace === 'default';
-  if (spec?.type !== 'LoadBalancer' && !needsRelease(service) && !isIdentity) return undefined;
+  if (spec?.type !== 'LoadBalancer' && !hasOurMarks(service) && !isIdentity) return undefined;
   return { metadata: trimMetadata(metadata), spec, status };
 }
 

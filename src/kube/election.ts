@@ -20,6 +20,19 @@ export interface Term {
   signal: AbortSignal;
   /** Throws once the term is over. It reads the clock, because a process that was frozen handles replies before its timers fire. */
   assertLeading: () => void;
+  /** When underkube last got the Lease back from another program, such as the Go provider. Absent if it never has. */
+  takeover?: string;
+}
+
+/** The Lease's `leaseTransitions` when an underkube last acquired it. Another program that acquires it does not update this. */
+const TRANSITIONS_ANNOTATION = 'underkube.io/transitions';
+const TAKEOVER_ANNOTATION = 'underkube.io/takeover';
+
+/** The `takeover` of a term that begins at `now`, given the Lease as it is before then. */
+export function takeoverAfter(lease: Lease | undefined, now: string): string | undefined {
+  const { [TRANSITIONS_ANNOTATION]: transitions, [TAKEOVER_ANNOTATION]: takeover } = lease?.metadata.annotations ?? {};
+  const wasHeldByAnother = transitions !== undefined && transitions !== String(lease?.spec?.leaseTransitions ?? 0);
+  return wasHeldByAnother ? now : takeover;
 }
 
 /** Leader election on a Lease, by client-go's protocol, so that a Go provider and ours never lead together. */
@@ -60,7 +73,11 @@ export class Election {
       term.throwIfAborted();
     };
     let expiry = expireFrom(since);
-    const work = lead({ signal: term, assertLeading }).finally(() => lost.abort());
+    const work = lead({
+      signal: term,
+      assertLeading,
+      takeover: this.#seen?.lease.metadata.annotations?.[TAKEOVER_ANNOTATION],
+    }).finally(() => lost.abort());
     work.catch(() => {});
     for (await pause(retryMs, term); !term.aborted; await pause(retryMs, term)) {
       const asked = performance.now();
@@ -83,9 +100,15 @@ export class Election {
       const lease = held ?? (await this.#leases.find(name));
       if (lease && !this.#isOurs(lease) && !this.#isFree(lease)) return false;
       const spec = this.#claim(lease);
+      const takeover = takeoverAfter(lease, new Date().toISOString());
+      const annotations = {
+        ...lease?.metadata.annotations,
+        [TRANSITIONS_ANNOTATION]: String(spec?.leaseTransitions ?? 0),
+        ...(takeover && { [TAKEOVER_ANNOTATION]: takeover }),
+      };
       const stored = await (lease
-        ? this.#leases.replace({ ...lease, spec })
-        : this.#leases.create({ metadata: { name, namespace }, spec }));
+        ? this.#leases.replace({ ...lease, metadata: { ...lease.metadata, annotations }, spec })
+        : this.#leases.create({ metadata: { name, namespace, annotations }, spec }));
       this.#seen = { lease: stored, since: performance.now() };
       return true;
     } catch (error) {

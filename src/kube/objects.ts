@@ -1,12 +1,14 @@
 import type {
   CoreV1Event,
   V1Condition,
+  V1Endpoints,
   V1EndpointSlice,
   V1Lease,
   V1LoadBalancerIngress,
   V1MutatingWebhookConfiguration,
   V1Node,
   V1ObjectMeta,
+  V1Pod,
   V1Service,
 } from '@kubernetes/client-node';
 
@@ -29,9 +31,13 @@ export type Draft<T> = Omit<T, 'metadata'> & { metadata: Wire<V1ObjectMeta> };
 export type Node = Stored<V1Node>;
 export type Service = Stored<V1Service>;
 export type EndpointSlice = Stored<V1EndpointSlice>;
+export type Endpoints = Stored<V1Endpoints>;
+export type Pod = Stored<V1Pod>;
 export type Lease = Stored<V1Lease>;
 export type Event = Stored<CoreV1Event>;
 export type WebhookConfiguration = Stored<V1MutatingWebhookConfiguration>;
+export type ServiceSpec = NonNullable<Service['spec']>;
+export type ServicePort = NonNullable<ServiceSpec['ports']>[number];
 export type Condition = Wire<V1Condition>;
 export type Ingress = V1LoadBalancerIngress;
 export type StringMap = Record<string, string>;

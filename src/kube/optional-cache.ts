@@ -28,9 +28,14 @@ export class OptionalCache<Raw extends KubeObject, Kept extends Versioned = Raw>
     this.#cache.subscribe(handler, signal);
   }
 
+  /** Whether RBAC allows the feature. This starts no watch. */
+  isPermitted(): Promise<boolean> {
+    return this.#permission.get('', () => this.#askServer());
+  }
+
   /** The synced cache, or undefined when it is not permitted. Throws when that cannot be told. */
   async open(): Promise<WatchCache<Raw, Kept> | undefined> {
-    if (!(await this.#permission.get('', () => this.#isPermitted()))) return undefined;
+    if (!(await this.isPermitted())) return undefined;
     await this.#cache.start(this.#signal).ready();
     return this.#cache;
   }
@@ -41,7 +46,7 @@ export class OptionalCache<Raw extends KubeObject, Kept extends Versioned = Raw>
     return this.#cache;
   }
 
-  async #isPermitted(): Promise<boolean> {
+  async #askServer(): Promise<boolean> {
     const { client, resource, namespace } = this.#options;
     for (const verb of this.#verbs) if (!(await client.may({ verb, resource, namespace }))) return false;
     return true;

@@ -1,4 +1,4 @@
-import type { EndpointSlice, Event, Lease, Node, Service, WebhookConfiguration } from './objects.ts';
+import type { Endpoints, EndpointSlice, Event, Lease, Node, Pod, Service, WebhookConfiguration } from './objects.ts';
 
 /** Where one kind of object lives in the API. */
 export interface Resource<T> {
@@ -12,6 +12,8 @@ export interface Resource<T> {
 
 export const NODES: Resource<Node> = { group: '', version: 'v1', plural: 'nodes' };
 export const SERVICES: Resource<Service> = { group: '', version: 'v1', plural: 'services' };
+export const PODS: Resource<Pod> = { group: '', version: 'v1', plural: 'pods' };
+export const ENDPOINTS: Resource<Endpoints> = { group: '', version: 'v1', plural: 'endpoints' };
 export const EVENTS: Resource<Event> = { group: '', version: 'v1', plural: 'events' };
 export const LEASES: Resource<Lease> = { group: 'coordination.k8s.io', version: 'v1', plural: 'leases' };
 export const ENDPOINT_SLICES: Resource<EndpointSlice> = {

@@ -28,6 +28,12 @@ export function isWithin(ip: string, cidrs: readonly string[]): boolean {
   return cidrs.some((cidr) => familyOf(cidr) === familyOf(ip) && ipaddr.parse(ip).match(ipaddr.parseCIDR(cidr)));
 }
 
+/** Whether every address of the canonical CIDR `inner` is in `outer`. */
+export function containsCidr(outer: string, inner: string): boolean {
+  const [address = '', bits] = inner.split('/');
+  return Number(outer.split('/')[1]) <= Number(bits) && isWithin(address, [outer]);
+}
+
 /** Whether another host could reach a machine at this address. */
 export function isRoutable(ip: string): boolean {
   return !['unspecified', 'loopback', 'linkLocal', 'multicast', 'broadcast'].includes(ipaddr.parse(ip).range());

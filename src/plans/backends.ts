@@ -4,13 +4,18 @@ import type { Node } from '../kube/objects.ts';
 export const EXCLUDE_LABEL = 'node.kubernetes.io/exclude-from-external-load-balancers';
 
 /** Whether a Node should take load balancer traffic. Readiness is left to health checks, so a flap moves nothing. */
-export function isBackend({ metadata, spec }: Node): boolean {
-  const excluded = metadata.labels?.[EXCLUDE_LABEL];
+export function isBackend(node: Node): boolean {
+  const { metadata, spec } = node;
   return (
     !metadata.deletionTimestamp &&
-    (excluded === undefined || excluded.toLowerCase() === 'false') &&
+    !isExcludedByLabel(node) &&
     !spec?.taints?.some(({ key }) => key === 'ToBeDeletedByClusterAutoscaler')
   );
+}
+
+export function isExcludedByLabel({ metadata }: Node): boolean {
+  const value = metadata.labels?.[EXCLUDE_LABEL];
+  return value !== undefined && value.toLowerCase() !== 'false';
 }
 
 /** Why a cluster with these Nodes has no back end. */

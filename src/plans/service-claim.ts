@@ -1,6 +1,7 @@
-import type { Service, StringMap } from '../kube/objects.ts';
 import type { LoadBalancers } from '../cloud/load-balancers.ts';
 import type { Cloud } from '../cloud/provider.ts';
+import type { Service, StringMap } from '../kube/objects.ts';
+import { readyCondition } from './service-status.ts';
 
 export const OUR_PREFIX = 'underkube.io/';
 export const PROVIDER_ANNOTATION = 'underkube.io/provider';
@@ -20,9 +21,22 @@ export function wantsLoadBalancer({ spec, metadata }: Service, loadBalancers: Lo
 }
 
 /** Whether a Service no longer wants a load balancer that we, or a Go provider before us, may have made for it. */
-export function needsRelease({ spec, metadata }: Service): boolean {
-  if (spec?.type === 'LoadBalancer' && !metadata.deletionTimestamp) return false;
-  if (metadata.annotations?.[PROVIDER_ANNOTATION]) return true;
+export function needsRelease(
+  service: Service,
+  { scope, loadBalancers }: Pick<Cloud, 'scope' | 'loadBalancers'>,
+): boolean {
+  const { spec, metadata } = service;
+  if (spec?.type !== 'LoadBalancer' || metadata.deletionTimestamp) return hasOurMarks(service);
+  // A Service of a class that we do not serve has been handed to another controller, unless an underkube that serves
+  // another scope has claimed it.
+  const isOurScope = (metadata.annotations?.[SCOPE_ANNOTATION] ?? scope) === scope;
+  return !wantsLoadBalancer(service, loadBalancers) && isOurScope && hasOurMarks(service);
+}
+
+/** Whether a Service has an annotation, condition or finalizer that says we may have made a load balancer for it. */
+export function hasOurMarks(service: Service): boolean {
+  const { spec, metadata } = service;
+  if (metadata.annotations?.[PROVIDER_ANNOTATION] || readyCondition(service)) return true;
   // The controller of a foreign class may use the same finalizer.
   return !spec?.loadBalancerClass && metadata.finalizers?.includes(CLEANUP_FINALIZER) === true;
 }

@@ -24,8 +24,12 @@ export function ingressOf({ status }: Service): Ingress[] {
   return status?.loadBalancer?.ingress ?? [];
 }
 
-/** The IP address or host name of each ingress entry. */
-export function addressesOf(ingress: Ingress[]): string[] {
+/** The IP addresses and host names in a Service's status. */
+export function publishedAddresses(service: Service): string[] {
+  return ingressAddresses(ingressOf(service));
+}
+
+export function ingressAddresses(ingress: Ingress[]): string[] {
   return ingress.flatMap(({ ip, hostname }) => ip ?? hostname ?? []);
 }
 

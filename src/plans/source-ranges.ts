@@ -29,7 +29,8 @@ export function sourceRangesOf({ metadata, spec }: Service): SourceRanges {
 export function parseRanges(entries: string[], setting: string): SourceRanges {
   const ranges = [...new Set(entries.flatMap((entry) => canonicalCidr(entry.trim()) ?? []))];
   const invalid = entries.find((entry) => !canonicalCidr(entry.trim()));
-  if (invalid === undefined) return { ranges };
+  // In k8s.io/cloud-provider this one range is the default, and stands for every client of both families.
+  if (invalid === undefined) return { ranges: ranges.join() === '0.0.0.0/0' ? [] : ranges };
   const message =
     `${setting} holds ${JSON.stringify(invalid)}, which is not a CIDR such as 192.0.2.0/24. ` +
     'Until it is corrected, a load balancer admits only the other entries, and no new one is made.';

@@ -184,11 +184,12 @@ describe('before a swap from the Go provider', () => {
 
     const before = await doctor(...product.args);
 
-    expect(before.failed).toEqual([]);
-    expect(before.of('swap from Go')?.items).toEqual([
-      expect.stringMatching(/^default\/local: selector .*role=worker -> the provider's EndpointSlices$/),
+    expect(before.failed).toEqual(['clients cut off']);
+    expect(before.of('clients cut off')?.items).toEqual([
       'default/stale: loadBalancerSourceRanges none -> 192.0.2.0/24',
-      expect.stringMatching(/^default\/stale: .*would be adopted with differences in loadBalancerIP/),
+    ]);
+    expect(before.of('swap from Go')?.items).toEqual([
+      expect.stringMatching(/^default\/stale: .*loadBalancerIP \(none instead of 192.0.2.7\)/),
     ]);
     expect(before.of('Node changes')).toMatchObject({
       result: 'warning',
@@ -203,20 +204,47 @@ describe('before a swap from the Go provider', () => {
     await product.start();
     await Promise.all([
       says('same', 'Provisioned'),
-      says('local', 'Provisioned'),
+      says('local', 'EndpointSlicesUnavailable'),
       says('stale', 'AdoptedWithDifferences'),
     ]);
     await eventually(async () =>
       expect((await tenant.nodes.get('worker-1')).metadata.labels?.['topology.kubernetes.io/zone']).toBe('new'),
     );
     expect((await infra.mirror(service)).spec?.loadBalancerSourceRanges).toEqual(['192.0.2.0/24']);
-    expect((await infra.mirror(local.service)).spec?.selector).not.toEqual(local.mirror.spec?.selector);
+    expect((await infra.mirror(local.service)).spec?.selector).toEqual(local.mirror.spec?.selector);
     const after = await doctor(...product.args);
     expect([after.of('swap from Go'), after.of('Node changes'), after.of('mirrors')?.result]).toEqual([
       undefined,
       undefined,
       'ok',
     ]);
+  });
+
+  test('every change that cuts clients off comes first and whole, and the exit code is 1', async () => {
+    await infra.addMachine('worker-1');
+    const names = Array.from({ length: 13 }, (_, at) => `web-${at}`);
+    const ofOperator = { spec: { loadBalancerSourceRanges: ['192.0.2.0/24', '198.51.100.0/24'] } };
+    await Promise.all(
+      names.map((name) => servedByGo(lab, name, { loadBalancerSourceRanges: ['192.0.2.0/24'] }, ofOperator)),
+    );
+
+    const { code, stdout } = await lab.launch(['doctor', ...(await lab.prepareKubevirt()).args]).exited;
+
+    expect(code).toBe(1);
+    expect(stdout).toMatch(/^RESULT.*\nFAILED +clients cut off/m);
+    const flat = stdout.replaceAll(/\s+/g, ' ');
+    for (const name of names)
+      expect(flat).toContain(`${name}: loadBalancerSourceRanges 192.0.2.0/24, 198.51.100.0/24 -> 192.0.2.0/24`);
+  });
+
+  test("another cluster's mirror is named as that, and no edit to it is promised", async () => {
+    await infra.addMachine('worker-1');
+    const { mirror } = await servedByGo(lab, 'web', { sessionAffinity: 'ClientIP' }, { cluster: 'other' });
+    await infra.services.patch(mirror.metadata.name, { metadata: { labels: { 'underkube.io/tenant-id': 'another' } } });
+
+    const { of } = await doctor(...(await lab.prepareKubevirt()).args);
+
+    expect(of('mirrors')?.items).toEqual([expect.stringContaining('belongs to another cluster')]);
   });
 
   test('a Service that would get a new address fails, and one that needs slices warns under the Go RBAC', async () => {

@@ -87,7 +87,7 @@ test('each Service is shown beside its mirror and ready back ends, a pending one
   expect(stdout).toMatch(
     new RegExp(`^default/web +ready +${address} +2 +Service ${infra.namespace}/${mirror} +-$`, 'm'),
   );
-  expect(stdout).toContain('default/portless: Traffic reaches the VMs on node ports');
+  expect(stdout).toContain('default/portless: Traffic reaches the Nodes on node ports');
 });
 
 test('under a wrong cluster name, a Service with an address says that nothing serves it', async () => {

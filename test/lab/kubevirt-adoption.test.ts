@@ -62,7 +62,11 @@ test('differences are reported and held across a restart, each until its field i
   );
   const product = await lab.deployKubevirt();
   const message = await says('web', 'AdoptedWithDifferences');
-  for (const field of ['loadBalancerIP', 'externalIPs', 'selector', 'example.com/pool', DNS])
+  for (const field of [
+    'loadBalancerIP (none instead of 192.0.2.7)',
+    'selector',
+    'example.com/pool (old instead of new)',
+  ])
     expect(message).toContain(field);
   await product.restart();
 
@@ -77,7 +81,7 @@ test('differences are reported and held across a restart, each until its field i
   });
   await mirrorComesTo(service, ({ metadata, spec }) => {
     expect(metadata.annotations).toMatchObject({ 'example.com/pool': 'newer', 'example.com/fix': 'x' });
-    expect([metadata.annotations[DNS], spec.loadBalancerIP]).toEqual([undefined, undefined]);
+    expect([metadata.annotations[DNS], spec.loadBalancerIP]).toEqual(['a.example.com', undefined]);
   });
   await tenant.services.patch('web', { spec: { loadBalancerIP: '192.0.2.8', externalIPs: ['192.0.2.2'] } });
   await mirrorComesTo(service, ({ spec }) =>

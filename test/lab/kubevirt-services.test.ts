@@ -202,13 +202,13 @@ test('a mirror that is tampered with or deleted is repaired', async () => {
   await eventually(async () => expect(await tenant.address('web')).toBe(addressesOf(remade)[0]));
 });
 
-test('a writer that keeps undoing a repair is reported, not fought', async () => {
+test('a writer that keeps undoing the repair of our own labels is reported, not fought', async () => {
   const product = await lab.deployKubevirt();
   const service = await tenant.expose('web');
   await tenant.address('web');
   const { name } = (await infra.mirror(service)).metadata;
   await eventually(async () => {
-    await infra.services.patch(name, { spec: { sessionAffinity: 'ClientIP' } });
+    await infra.services.patch(name, { metadata: { labels: { 'cluster.x-k8s.io/tenant-service-name': 'other' } } });
     expect((await condition('web'))?.reason).toBe('Contested');
   });
   expect(product.infraUser.writes().filter(({ code }) => code === 200).length).toBeLessThan(10);
@@ -248,26 +248,28 @@ test('a quota is named on the Service, which is served once there is room', asyn
   expect(await tenant.address('web')).toBeDefined();
 });
 
-test('an edit that the infra rejects is reported, and blocks no other', async () => {
+/** Has the infra's namespace refuse the Services for which `expression` is false, and waits until it refuses `example`. */
+async function refuseInInfra(name, expression, example) {
   const path = '/apis/admissionregistration.k8s.io/v1/validatingadmissionpolic';
   const rule = { apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE', 'UPDATE'], resources: ['services'] };
-  const validations = [
-    {
-      expression: "!has(object.spec.loadBalancerIP) || object.spec.loadBalancerIP != '192.0.2.66'",
-      message: 'reserved address',
-    },
-  ];
-  await infra.post(`${path}ies`, {
-    metadata: { name: 'reserved' },
-    spec: { matchConstraints: { resourceRules: [rule] }, validations },
-  });
-  await infra.post(`${path}ybindings`, {
-    metadata: { name: 'reserved' },
-    spec: { policyName: 'reserved', validationActions: ['Deny'] },
-  });
-  const reserved = { loadBalancerIP: '192.0.2.66' };
+  const namespaceSelector = { matchLabels: { 'kubernetes.io/metadata.name': infra.namespace } };
+  const spec = {
+    matchConstraints: { resourceRules: [rule], namespaceSelector },
+    validations: [{ expression, message: `${name} address` }],
+  };
+  await infra.post(`${path}ies`, { metadata: { name }, spec });
+  await infra.post(`${path}ybindings`, { metadata: { name }, spec: { policyName: name, validationActions: ['Deny'] } });
   await eventually(() =>
-    expect(infra.services.create(newService('probe', reserved), { dryRun: true })).rejects.toThrow('reserved'),
+    expect(infra.services.create(newService('probe', example), { dryRun: true })).rejects.toThrow(name),
+  );
+}
+
+test('an edit that the infra rejects is reported, and blocks no other', async () => {
+  const reserved = { loadBalancerIP: '192.0.2.66' };
+  await refuseInInfra(
+    'reserved',
+    "!has(object.spec.loadBalancerIP) || object.spec.loadBalancerIP != '192.0.2.66'",
+    reserved,
   );
   await lab.deployKubevirt();
   await tenant.expose('refused', reserved);
@@ -279,6 +281,24 @@ test('an edit that the infra rejects is reported, and blocks no other', async ()
   expect(await says('web', 'MirrorRejected')).toContain('loadBalancerIP');
   expect((await infra.mirror(service)).spec?.loadBalancerSourceRanges).toEqual(['10.1.0.0/16']);
   expect(await tenant.address('web')).toBe(address);
+});
+
+test('while the infra refuses the source ranges, no new port is opened', async () => {
+  await refuseInInfra('no-ranges', '!has(object.spec.loadBalancerSourceRanges)', {
+    loadBalancerSourceRanges: ['10.1.0.0/16'],
+  });
+  await lab.deployKubevirt();
+  const service = await tenant.expose('web', { ports: [{ name: 'http', port: 80 }] });
+  await tenant.address('web');
+  const ports = [
+    { name: 'http', port: 80 },
+    { name: 'admin', port: 8443 },
+  ];
+  await tenant.services.patch('web', {
+    spec: { ports, loadBalancerSourceRanges: ['10.1.0.0/16'], sessionAffinity: 'ClientIP' },
+  });
+  expect(await says('web', 'MirrorRejected')).toContain('loadBalancerSourceRanges');
+  expect((await infra.mirror(service)).spec).toMatchObject({ ports: [{ port: 80 }], sessionAffinity: 'ClientIP' });
 });
 
 test('with no matching VM the Service names the selector, until one appears', async () => {
@@ -309,7 +329,7 @@ test("the allocator's own Warning reaches the tenant", async () => {
 test('kubectl prints what will not work, and the Service says so too', async () => {
   await lab.deployKubevirt({ webhook: true });
   const annotations = { 'external-dns.alpha.kubernetes.io/hostname': 'bank.example.com' };
-  const service = newService('web', { annotations, allocateLoadBalancerNodePorts: false, externalIPs: ['192.0.2.1'] });
+  const service = newService('web', { annotations, allocateLoadBalancerNodePorts: false, externalIPs: ['192.0.2.14'] });
   const { stderr } = await tenant.kubectl('apply -f -', JSON.stringify(service));
   expect(stderr).toMatch(/Warning: .*allocateLoadBalancerNodePorts/);
   expect(stderr).toMatch(/Warning: .*external-dns/);
@@ -330,7 +350,7 @@ test("the operator's policy beats the tenant, and follows a change of config", a
   const passing = { 'metallb.io/allow-shared-ip': 'key', 'metallb.io/address-pool': 'public' };
   const service = await tenant.expose('web', {
     loadBalancerClass: 'example.com/public',
-    externalIPs: ['192.0.2.1', '192.0.2.200'],
+    externalIPs: ['192.0.2.14', '192.0.2.200'],
     annotations: {
       ...passing,
       'example.com/zone': 'b',
@@ -346,7 +366,7 @@ test("the operator's policy beats the tenant, and follows a change of config", a
     [POOL]: 'public',
     'underkube.io/managed': expect.any(String),
   });
-  expect(spec).toMatchObject({ loadBalancerClass: 'metallb.io/public', externalIPs: ['192.0.2.1'] });
+  expect(spec).toMatchObject({ loadBalancerClass: 'metallb.io/public', externalIPs: ['192.0.2.14'] });
 
   await product.stop();
   await lab.deployKubevirt({ config: { loadBalancer: { classes: loadBalancer.classes } } });

@@ -1,76 +1,18 @@
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { INFRA_GRANTS, TENANT_GRANTS } from '../../lab/grants.ts';
 import { useLab } from '../../lab/vitest.ts';
 import { consistently, eventually } from '../../lab/waits.ts';
-import { loadBalancerName } from '../../src/cloud/load-balancers.ts';
-import { ENDPOINT_SLICES } from '../../src/kube/resources.ts';
-import { WatchCache } from '../../src/kube/watch-cache.ts';
-import { mapInParallel } from '../../src/lib/parallel.ts';
+import { LOCAL, MANAGER, routeHelpers, SERVICE, WORKER } from '../support/routes.ts';
 import { servedByGo, serviceWaits } from '../support/services.ts';
 
 const lab = await useLab({ infra: { controllerManager: true } });
 const { tenant, infra } = lab;
-const { says, mirrorComesTo } = serviceWaits(lab);
+const { says } = serviceWaits(lab);
 
-const SERVICE = 'kubernetes.io/service-name';
-const MANAGER = 'endpointslice.kubernetes.io/managed-by';
-const WORKER = { 'cluster.x-k8s.io/cluster-name': 'my-cluster', 'cluster.x-k8s.io/role': 'worker' };
-const LOCAL = { externalTrafficPolicy: 'Local' };
+const { slicesOf, ready, targetsIn, routesTo, workers, placePods, recordRoutes } = routeHelpers(lab);
 
 const deploy = (loadBalancer = {}, options = {}) =>
   lab.deployKubevirt({ infraUser: INFRA_GRANTS.full, config: { loadBalancer }, ...options });
-const slicesOf = (service) => infra.slices.list({ labelSelector: `${SERVICE}=${loadBalancerName(service)}` });
-const ready = (slices) =>
-  slices.flatMap(({ endpoints }) => endpoints ?? []).filter(({ conditions }) => conditions?.ready !== false);
-const targetsIn = (slices) =>
-  [...new Set(ready(slices).map(({ addresses }) => String(addresses[0])))].sort((a, b) => a.localeCompare(b));
-/** What the infra's kube-proxy would route to: the ready addresses of all the mirror's slices, whoever wrote them. */
-const routesTo = (service, addresses) =>
-  eventually(async () =>
-    expect(targetsIn(await slicesOf(service))).toEqual(addresses.toSorted((a, b) => a.localeCompare(b))),
-  );
-
-/** Workers w1, w2, … at 10.0.0.1, 10.0.0.2, …, each with its Node. */
-async function workers(count, options = (_n) => ({})) {
-  const numbers = Array.from({ length: count }, (_, at) => at + 1);
-  await mapInParallel(numbers, async (n) => {
-    await infra.addMachine(`w${n}`, { host: `host-${n}`, addresses: [`10.0.0.${n}`, `fd00::${n}`], ...options(n) });
-    await tenant.join(`w${n}`, { uninitialized: false, providerID: `kubevirt://w${n}` });
-  });
-}
-
-/** Writes the tenant's slice for `web`. Each Pod is a Node's name, or an endpoint's fields. */
-async function placePods(...pods) {
-  const endpoints = pods.map((pod, at) => ({
-    addresses: [`10.244.0.${at + 1}`],
-    ...(typeof pod === 'string' ? { nodeName: pod } : pod),
-  }));
-  if (await tenant.slices.find('web')) await tenant.slices.patch('web', { endpoints });
-  else
-    await tenant.slices.create({
-      metadata: { name: 'web', labels: { [SERVICE]: 'web' } },
-      addressType: 'IPv4',
-      endpoints,
-    });
-}
-
-/** Records every set of addresses that the mirror routes to from now on, change by change. */
-async function recordRoutes(service) {
-  const stop = new AbortController();
-  onTestFinished(() => stop.abort());
-  const query = { labelSelector: `${SERVICE}=${loadBalancerName(service)}` };
-  const cache = new WatchCache({
-    client: infra.client,
-    resource: ENDPOINT_SLICES,
-    namespace: infra.namespace,
-    query,
-    trim: (slice) => slice,
-  });
-  await cache.start(stop.signal).ready();
-  const history = [targetsIn([...cache.values()])];
-  cache.subscribe(() => history.push(targetsIn([...cache.values()])), stop.signal);
-  return history;
-}
 
 test('with Local, traffic follows Pods, their readiness, VM addresses and live migration, in both families', async () => {
   await workers(3, () => ({ binding: 'masquerade' }));
@@ -113,10 +55,16 @@ test('past 100 endpoints they are spread over slices, and one change rewrites on
     expect((await slicesOf(service)).map(({ endpoints }) => endpoints?.length)).toEqual([100, 30]),
   );
 
+  await says('web', 'Provisioned');
   const before = product.infraUser.writes().length;
   await placePods(...names.slice(1));
   await eventually(async () => expect(targetsIn(await slicesOf(service))).toHaveLength(129));
-  await eventually(() => expect(product.infraUser.writes().slice(before)).toMatchObject([{ verb: 'update' }]));
+  const writes = () =>
+    product.infraUser
+      .writes()
+      .slice(before)
+      .map(({ verb, resource }) => `${verb} ${resource}`);
+  await eventually(() => expect(writes()).toEqual(['update endpointslices', 'update endpoints']));
 });
 
 test("a Pod with no Node sends traffic to all of this cluster's VMs, as they come and go, and to no other's", async () => {
@@ -146,14 +94,15 @@ test('a change of policy switches between selector and slices, both ways, with n
 
   await tenant.services.patch('web', { spec: LOCAL });
   await routesTo(service, ['10.0.0.1']);
-  const endpoints = `/api/v1/namespaces/${infra.namespace}/endpoints/${loadBalancerName(service)}`;
   await eventually(async () =>
-    expect(await infra.client.transport.send({ method: 'GET', path: endpoints })).not.toHaveProperty('subsets'),
+    expect(await infra.route(service)).toEqual({ slices: ['10.0.0.1'], endpoints: ['10.0.0.1'] }),
   );
 
   await tenant.services.patch('web', { spec: { externalTrafficPolicy: 'Cluster' } });
-  await mirrorComesTo(service, ({ spec }) => expect(spec.selector).toEqual(WORKER));
-  await routesTo(service, ['10.0.0.1', '10.0.0.2']);
+  const both = ['10.0.0.1', '10.0.0.2'];
+  await eventually(async () =>
+    expect(await infra.route(service)).toEqual({ selector: WORKER, slices: both, endpoints: both }),
+  );
   await eventually(async () =>
     expect(await infra.slices.list({ labelSelector: `${MANAGER}=underkube.io` })).toEqual([]),
   );
@@ -161,15 +110,17 @@ test('a change of policy switches between selector and slices, both ways, with n
 });
 
 test('a working selector is not given up for slices that would be empty', async () => {
-  await workers(1, () => ({ status: { interfaces: [] } }));
+  await workers(2, () => ({ status: { interfaces: [] } }));
   await placePods('w1');
-  const { service } = await servedByGo(lab, 'web', LOCAL);
-  await deploy();
+  await deploy({ enableEPSController: true }, { infraUser: INFRA_GRANTS.cozystack });
+  const service = await tenant.expose('web');
+  await says('web', 'Provisioned');
+  await tenant.services.patch('web', { spec: LOCAL });
   expect(await says('web', 'EndpointSlicesUnavailable')).toContain('report no address');
-  await routesTo(service, ['10.0.0.1']);
+  await routesTo(service, ['10.0.0.1', '10.0.0.2']);
 
   await infra.migrateMachine('w1', 'host-1', ['10.0.0.9']);
-  await routesTo(service, ['10.0.0.9']);
+  await eventually(async () => expect(await infra.route(service)).toEqual({ slices: ['10.0.0.9'], endpoints: [] }));
 });
 
 test('turning slices off hands traffic back to the selector', async () => {

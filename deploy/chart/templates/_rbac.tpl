@@ -38,7 +38,7 @@ subjects:
 - { apiGroups: [''], resources: [nodes], verbs: [get, list, watch, patch, delete] }
 - { apiGroups: [''], resources: [services], verbs: [get, list, watch, patch] }
 - { apiGroups: [''], resources: [nodes/status, services/status], verbs: [patch] }
-- { apiGroups: [''], resources: [events], verbs: [create, patch] }
+- { apiGroups: [''], resources: [events], verbs: [create] }
 {{- if eq .Values.provider "kubevirt" }}
 - { apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch] }
 {{- end }}
@@ -68,9 +68,13 @@ subjects:
 - { apiGroups: [kubevirt.io], resources: [virtualmachines, virtualmachineinstances], verbs: [get, list, watch] }
 - { apiGroups: [''], resources: [services], verbs: [get, list, watch, create, patch, delete] }
 - { apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, list, watch, create, update, delete] }
+# To give a Local Service the endpoints that its selector would, less the VMs that have no Pod of it.
+- { apiGroups: [''], resources: [pods], verbs: [list, watch] }
+- { apiGroups: [''], resources: [endpoints], verbs: [list, watch, create, update] }
 {{- if .Capabilities.APIVersions.Has "security.openshift.io/v1" }}
-# OpenShift asks for this when a slice holds addresses on the Pod network.
+# OpenShift asks for this when endpoints hold addresses on the Pod network.
 - { apiGroups: [discovery.k8s.io], resources: [endpointslices/restricted], verbs: [create] }
+- { apiGroups: [''], resources: [endpoints/restricted], verbs: [create] }
 {{- end }}
 # To tell the tenant why a load balancer has no address.
 - { apiGroups: [''], resources: [events], verbs: [list, watch] }

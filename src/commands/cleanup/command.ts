@@ -51,7 +51,7 @@ export const cleanup = reportCommand({
       throw new UsageError([`--cluster-name: the cloud config is for the cluster ${cloud.clusterName}, not ${name}`]);
     }
     // The cluster that we run in is never taken for the tenant, since it may be the infra.
-    const subject = { cloud, tenant: flags.kubeconfig ? connections.tenant() : undefined };
+    const subject = { cloud, tenant: flags.kubeconfig || flags.master ? connections.tenant() : undefined };
     const options = {
       yes: flags.yes,
       tenantID: flags['tenant-id'],

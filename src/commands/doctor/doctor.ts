@@ -1,15 +1,17 @@
 import { attempt, checkConnection } from '../../checks/api-server.ts';
-import type { Finding } from '../../cloud/diagnostics.ts';
-import type { Cloud } from '../../cloud/provider.ts';
+import type { Finding, ServedServices } from '../../cloud/diagnostics.ts';
 import type { KubeClient } from '../../kube/client.ts';
+import { takeoverAfter } from '../../kube/election.ts';
 import { keyOf, type Service } from '../../kube/objects.ts';
+import { LEASES } from '../../kube/resources.ts';
 import { counted } from '../../lib/words.ts';
 import { managesNodes } from '../../plans/controllers.ts';
 import { wantsLoadBalancer } from '../../plans/service-claim.ts';
 import { reviewService } from '../../plans/service-review.ts';
+import { readyCondition } from '../../plans/service-status.ts';
 import type { Cluster } from '../report/clusters.ts';
 import type { Progress } from '../report/progress.ts';
-import { listNodes, listServices, matchNodes, type Match, type TenantServices } from '../report/read-tenant.ts';
+import { listNodes, listServices, matchNodes, type Match } from '../report/read-tenant.ts';
 import { stateOf } from '../report/service-state.ts';
 import { checkLease, checkTenantRole, type DoctorSettings } from './access.ts';
 import { checkNodes } from './nodes.ts';
@@ -32,7 +34,7 @@ export async function examine(subject: Subject, progress: Progress, signal: Abor
 
   progress('Checking permissions, Nodes and load balancers');
   const nodeListing = listNodes(tenant, cloud.machines);
-  const serviceListing = controllers.services ? listServedServices(tenant, cloud) : undefined;
+  const serviceListing = controllers.services ? listServedServices(tenant, subject) : undefined;
   let matches: Match[] = [];
   const ofNodes = attempt('Nodes', async () => {
     const nodes = await nodeListing;
@@ -64,21 +66,35 @@ export async function examine(subject: Subject, progress: Progress, signal: Abor
   const machine = controllers.nodes ? matches.find((match) => match.state === 'found')?.machine : undefined;
   const probes = { scope: cloud.scope, services: controllers.services, providerID: machine?.providerID };
   const ofWebhook = webhook ? await attempt('webhook', () => checkWebhook(tenant, webhook, probes)) : [];
-  return [...connection, ...findings.flat(), ...ofWebhook];
+  const all = [...connection, ...findings.flat(), ...ofWebhook];
+  return [...all.filter(({ isHarm }) => isHarm), ...all.filter(({ isHarm }) => !isHarm)];
 }
 
-async function listServedServices(tenant: KubeClient, { loadBalancers }: Cloud): Promise<TenantServices> {
+async function listServedServices(
+  tenant: KubeClient,
+  { cloud: { loadBalancers }, settings: { lease } }: Subject,
+): Promise<ServedServices> {
+  // The check of permissions reports a Lease that cannot be read.
+  const current =
+    lease &&
+    tenant
+      .api(LEASES, lease.namespace)
+      .find(lease.name)
+      .catch(() => undefined);
   const { services, identity } = await listServices(tenant);
-  return { services: services.filter((service) => wantsLoadBalancer(service, loadBalancers)), identity };
+  const takeover = takeoverAfter(await current, new Date().toISOString());
+  return { services: services.filter((service) => wantsLoadBalancer(service, loadBalancers)), identity, takeover };
 }
 
 function checkServices(services: Service[], { cloud: { loadBalancers }, controllers }: Subject): Finding[] {
   const check = 'Services';
   const items = services.flatMap((service) => {
     const { notice } = stateOf(service, loadBalancers, controllers);
-    // Before the install no condition holds what the controller would say.
-    const notices =
-      notice && notice.reason !== 'NotSeen' ? [notice] : [notice ?? [], reviewService(service, loadBalancers)].flat();
+    // Once a controller has reported on the Service, its condition holds all that the review would say.
+    const notices = [
+      ...(notice ? [notice] : []),
+      ...(readyCondition(service) ? [] : reviewService(service, loadBalancers)),
+    ];
     return notices.map(({ message }) => `${keyOf(service.metadata)}: ${message}`);
   });
   const total = counted(services.length, 'LoadBalancer Service');

@@ -20,8 +20,10 @@ export function checkNodes(
   { cloud, controllers }: Pick<Cluster, 'cloud' | 'controllers'>,
 ): Finding[] {
   const found = matches.filter(({ state }) => state === 'found').length;
-  // As in the controller's ScopeCheck, no Node is deleted until the machine that some Node's providerID names is found.
-  const isScopeConfirmed = matches.some(({ node, state }) => state === 'found' && node.spec?.providerID);
+  // As in the controller's ScopeCheck, no Node is deleted until the machine of some Node that we manage is found.
+  const isScopeConfirmed = matches.some(
+    ({ node, state }) => state === 'found' && ownershipOf(node, cloud.machines) === 'ours',
+  );
   const troubles: Trouble[] = [];
   const changes = { overwriting: new Array<string>(), adding: new Array<string>() };
   for (const match of matches) {

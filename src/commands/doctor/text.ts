@@ -14,11 +14,11 @@ export function doctorText(findings: Finding[], width: number): string {
   const lead = (result: string, check: string): string =>
     `${result.padEnd(7)}  ${printable(check).padEnd(checkWidth)}  `;
   const indent = lead('', '');
-  const rows = findings.flatMap(({ check, result, detail, items = [], fix }) => [
+  const rows = findings.flatMap(({ check, result, detail, items = [], fix, isHarm }) => [
     ...(check.length > checkWidth
       ? [lead(RESULTS[result], check).trimEnd(), wrap(indent, detail, width)]
       : [wrap(lead(RESULTS[result], check), detail, width)]),
-    ...firstFew(items).map((item) => wrap(`${indent}- `, item, width)),
+    ...(isHarm ? items : firstFew(items)).map((item) => wrap(`${indent}- `, item, width)),
     ...(fix ? [wrap(`${indent}Fix: `, fix, width)] : []),
   ]);
   const count = (wanted: Finding['result']): number => findings.filter(({ result }) => result === wanted).length;

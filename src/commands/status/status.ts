@@ -7,7 +7,7 @@ import { messageOf } from '../../lib/errors.ts';
 import { enabledControllers, managesNodes } from '../../plans/controllers.ts';
 import { NO_PROVIDER_ID, ownershipOf, planNodeSync } from '../../plans/node-sync.ts';
 import { hasTaint, isReady, UNINITIALIZED_TAINT } from '../../plans/node.ts';
-import { addressesOf, ingressOf } from '../../plans/service-status.ts';
+import { publishedAddresses } from '../../plans/service-status.ts';
 import type { Cluster } from '../report/clusters.ts';
 import { listNodes, listServices, matchNodes, type Match } from '../report/read-tenant.ts';
 import { stateOf, type ServiceState, type ShownNotice } from '../report/service-state.ts';
@@ -127,7 +127,7 @@ function serviceStatus(
   return {
     name: keyOf(service.metadata),
     state,
-    addresses: addressesOf(ingressOf(service)),
+    addresses: publishedAddresses(service),
     servedBy: served?.description,
     readyBackends: served?.readyBackends,
     notices,

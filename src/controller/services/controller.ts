@@ -60,6 +60,7 @@ export class ServiceController {
     this.#provisioner = loadBalancers.start(
       {
         identity,
+        takeover: context.takeover,
         assertLeading,
         client,
         nodes,
@@ -94,7 +95,7 @@ export class ServiceController {
     if (!service) return;
     const name = loadBalancerName(service);
     // A Service that vanishes before we have removed its load balancer has had its finalizer stripped by someone else.
-    const wasOurs = wantsLoadBalancer(service, this.#loadBalancers) || needsRelease(service);
+    const wasOurs = wantsLoadBalancer(service, this.#loadBalancers) || needsRelease(service, this.#context.cloud);
     if (!after && !this.#removed.delete(name) && wasOurs) this.#orphans.suspect(name);
     // Writing a failure into the Service's status must not cut the back-off for that failure short.
     if (after && before && this.#queue.failures(name) > 0 && onlyStatusDiffers(after, before)) return;
@@ -106,7 +107,7 @@ export class ServiceController {
     try {
       if (service && wantsLoadBalancer(service, this.#loadBalancers)) return await this.#ensure(name, service);
       this.#waits.end(name, 'needs no address');
-      return service && needsRelease(service) ? await this.#release(service) : 'done';
+      return service && needsRelease(service, this.#context.cloud) ? await this.#release(service) : 'done';
     } catch (error) {
       if (service && isAbsent(error, service.metadata.name)) return 'done';
       if (service && !hasCode(error, 409)) this.#writer.warn(service, [noticeOf(error)]);
@@ -120,8 +121,9 @@ export class ServiceController {
     // The finalizer is added before anything is made in the infra, so that nothing can leak.
     const service = await this.#writer.claim(cached);
     const live = this.#queue.failures(name) > 0 || this.#waits.isPollDue(name);
-    const { ingress, errors = [], events = [], ...outcome } = await this.#provision(service, live);
-    const notices = [...errors.map(noticeOf), ...outcome.notices, ...reviewService(service, this.#loadBalancers)];
+    const { ingress, errors = [], events = [], review, ...outcome } = await this.#provision(service, live);
+    const reviewer = review ? { review: () => review } : this.#loadBalancers;
+    const notices = [...errors.map(noticeOf), ...outcome.notices, ...reviewService(service, reviewer)];
     this.#writer.warn(service, events);
 
     let result: Result = 'done';
@@ -162,7 +164,7 @@ export class ServiceController {
     // A change of type may have been undone since the cache saw it, so it is read again. A deletion cannot be undone.
     if (!deletionTimestamp) {
       const live = await this.#context.client.api(SERVICES, namespace).find(name);
-      if (live?.metadata.uid === uid && !needsRelease(live)) return 'backOff';
+      if (live?.metadata.uid === uid && !needsRelease(live, this.#context.cloud)) return 'backOff';
     }
     const isGone = await this.#provisioner.remove(service).catch(async (error: unknown) => {
       if (!hasCode(error, 409)) await this.#writer.publish(service, ingressOf(service), [noticeOf(error)]);

@@ -4,7 +4,13 @@ import type { MergePatch } from '../../kube/api.ts';
 import { keyOf, type Ingress, type Service } from '../../kube/objects.ts';
 import { SERVICES } from '../../kube/resources.ts';
 import { CLEANUP_FINALIZER, OUR_PREFIX, planClaim } from '../../plans/service-claim.ts';
-import { addressesOf, ingressOf, otherConditions, planStatus, readyCondition } from '../../plans/service-status.ts';
+import {
+  ingressAddresses,
+  ingressOf,
+  otherConditions,
+  planStatus,
+  readyCondition,
+} from '../../plans/service-status.ts';
 import { WriteGuard } from '../../safety/write-guard.ts';
 import type { Context } from '../context.ts';
 
@@ -48,7 +54,7 @@ export class ServiceWriter {
     const write = (): Promise<Service> => this.#patch('patchStatus', service, { status });
     await this.#guard.write(service.metadata.uid, "this Service's status", [ingress, notices], write);
     if (change.ingress?.length) {
-      const message = `The load balancer is at ${addressesOf(ingress).join(', ')}.`;
+      const message = `The load balancer is at ${ingressAddresses(ingress).join(', ')}.`;
       this.#context.recorder.record('Service', service, { reason: 'EnsuredLoadBalancer', message });
     }
   }

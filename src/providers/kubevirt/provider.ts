@@ -12,6 +12,16 @@ import { KubeVirtMachines } from './machines/machines.ts';
 import { KubeVirtLoadBalancers } from './mirrors/load-balancers.ts';
 import { machineResources } from './openshift/machine-resources.ts';
 
+// The KubeVirt provider. Each folder holds one concern:
+//   config/     the cloud config, and the Scope that follows from it for one tenant
+//   infra/      the caches of VMs and VMIs, and what we keep of each
+//   machines/   finds the VM of a Node
+//   mirrors/    the infra Service that serves each tenant Service; start at provisioner.ts and service-plan.ts
+//   routes/     how traffic gets from a mirror to the VMs; start at choose.ts
+//   allocator/  what the infra's address allocator has made of a mirror's requests
+//   doctor/     the checks of `underkube doctor`
+//   openshift/  what only OpenShift's KubeVirt platform needs
+
 const OPENSHIFT_CREDENTIALS = { namespace: 'kube-system', name: 'kubevirt-credentials', key: 'kubeconfig' };
 
 export async function openProvider(options: ProviderOptions): Promise<Provider> {

@@ -1,11 +1,13 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { BASELINE_ANNOTATION } from '../../../src/providers/kubevirt/mirrors/adoption.ts';
-import { parseConfig } from '../../../src/providers/kubevirt/config/config.ts';
-import { planMirror } from '../../../src/providers/kubevirt/mirrors/plan.ts';
-import { MANAGED_ANNOTATION, newMirror, TENANT_ID_LABEL } from '../../../src/providers/kubevirt/mirrors/desired.ts';
-import { scopeOf } from '../../../src/providers/kubevirt/config/scope.ts';
 import { SOURCE_RANGES_ANNOTATION } from '../../../src/plans/source-ranges.ts';
+import { parseConfig } from '../../../src/providers/kubevirt/config/config.ts';
+import { scopeOf } from '../../../src/providers/kubevirt/config/scope.ts';
+import { newMirror, TENANT_ID_LABEL } from '../../../src/providers/kubevirt/mirrors/desired.ts';
+import { readHistory } from '../../../src/providers/kubevirt/mirrors/adoption.ts';
+import { rememberRepairs } from '../../../src/providers/kubevirt/mirrors/repairs.ts';
+import { planMirror } from '../../../src/providers/kubevirt/mirrors/plan.ts';
+import { BASELINE_ANNOTATION, MANAGED_ANNOTATION } from '../../../src/providers/kubevirt/mirrors/records.ts';
 import { telemetry } from './admitted.ts';
 import { forAll, mapOf, maybe, mergePatch, wire } from './seeded.ts';
 
@@ -71,8 +73,19 @@ const scope = fc
     scopeOf(parseConfig(JSON.stringify(config), telemetry.log), 'infra', { name: 'tenant', given: true }),
   );
 
-const route = fc.constantFrom('selector', 'slices', 'external');
-const input = fc.record({ service, scope, route, tenantID: fc.constantFrom('first', 'second') });
+const route = fc.constantFrom(
+  { selector: 'vms', record: { route: 'selector', policy: 'Cluster', settings: 'a' } },
+  { selector: 'none', record: { route: 'slices', policy: 'Local', settings: 'a' } },
+  { selector: 'none', record: { route: 'external', policy: 'Local', settings: 'b' } },
+);
+const input = fc.record({
+  service,
+  scope,
+  route,
+  sharingSuffix: fc.constant(''),
+  tenantID: fc.constantFrom('first', 'second'),
+});
+const planOf = (given, mirror, options) => planMirror(given, mirror, readHistory(given, mirror), options);
 
 /** As a dual-stack API server stores a Service. */
 function stored(mirror) {
@@ -85,7 +98,7 @@ function stored(mirror) {
 
 const created = (given) => stored(newMirror(given));
 const edited = (given, mirror) =>
-  planMirror(given, mirror).edits.reduce((so, { patch }) => stored(mergePatch(so, patch)), mirror);
+  planOf(given, mirror).edits.reduce((so, { patch }) => stored(mergePatch(so, patch)), mirror);
 const annotated = (mirror, annotations) => mergePatch(mirror, { metadata: { annotations } });
 
 /** The Go provider copied every annotation, and stamped nothing. */
@@ -98,35 +111,32 @@ function goMirror(given) {
 
 test('a new mirror needs no edit', () =>
   forAll(input, (given) => {
-    expect(planMirror(given, created(given)).edits).toEqual([]);
+    expect(planOf(given, created(given)).edits).toEqual([]);
   }));
 
 test('after any change of Service, config or route, the mirror settles as the one that would be made anew', () =>
   forAll(fc.tuple(input, input), ([before, after]) => {
-    const essence = ({ metadata, spec }) => ({
-      metadata,
-      // A selector is parked, never removed.
-      spec: { ...spec, selector: after.route === 'selector' && spec.selector },
-    });
     const first = created(before);
     const once = edited(after, first);
-    // What guards an IP family or claims an address is lifted only when that is seen to be gone.
-    const isLoss =
-      once.spec.ipFamilies.length < first.spec.ipFamilies.length ||
-      (first.spec.loadBalancerIP && !once.spec.loadBalancerIP);
-    const mirror = isLoss ? edited(after, once) : once;
-    expect(planMirror(after, mirror).edits).toEqual([]);
-    expect(essence(mirror)).toEqual(essence(created(after)));
+    // What guards an IP family, or records that a value is ours, is lifted only once that is seen to be gone.
+    const mirror = edited(after, once);
+    expect(planOf(after, mirror).edits).toEqual([]);
+    expect(mirror).toEqual(created(after));
   }));
 
 test("a Go provider's mirror is adopted without a change to what decides its address, and then left alone", () =>
   forAll(fc.tuple(input, input), ([before, after]) => {
-    const addressing = ({ spec }) => [spec.loadBalancerIP, spec.externalIPs, spec.ipFamilies];
+    const addressing = ({ spec }) => [
+      spec.loadBalancerIP,
+      spec.externalIPs,
+      spec.ipFamilies,
+      spec.externalTrafficPolicy,
+    ];
     const found = goMirror(before);
     const mirror = edited(after, found);
     expect(addressing(mirror)).toEqual(addressing(found));
     expect(mirror.metadata.annotations[OPERATORS]).toBe(found.metadata.annotations[OPERATORS]);
-    expect(planMirror(after, mirror).edits).toEqual([]);
+    expect(planOf(after, mirror).edits).toEqual([]);
   }));
 
 test("the tenant cannot set a denied annotation or external IP, nor override the operator's or the infra's own", () =>
@@ -138,6 +148,35 @@ test("the tenant cannot set a denied annotation or external IP, nor override the
     });
     expect(Object.keys(mirror.metadata.annotations)).not.toContain(DENIED);
     expect(mirror.spec.externalIPs ?? []).not.toContain('203.0.113.1');
+  }));
+
+test('whatever the infra side keeps putting back, we repair it once, and never yield source ranges that admit more', () =>
+  forAll(fc.tuple(input, service), ([given, { spec: theirs }]) => {
+    const {
+      loadBalancerSourceRanges = null,
+      sessionAffinity,
+      sessionAffinityConfig = null,
+      externalTrafficPolicy,
+    } = theirs;
+    const spec = {
+      loadBalancerSourceRanges: loadBalancerSourceRanges?.map((range) => range.trim()) ?? null,
+      sessionAffinity,
+      sessionAffinityConfig,
+      externalTrafficPolicy,
+    };
+    let mirror = created(given);
+    let memory = rememberRepairs(undefined, [], mirror, mirror);
+    const written = [];
+    for (let round = 0; round < 4; round++) {
+      const tampered = stored(mergePatch(mirror, { spec }));
+      const { edits, applied, held } = planOf(given, tampered, { memory });
+      expect(held.filter(({ closesExposure }) => closesExposure)).toEqual([]);
+      written.push(...applied.filter(({ closesExposure }) => !closesExposure).map(({ field }) => field));
+      mirror = edits.reduce((so, { patch }) => stored(mergePatch(so, patch)), tampered);
+      memory = rememberRepairs(memory, applied, tampered, mirror);
+    }
+    expect(written).toEqual([...new Set(written)]);
+    expect(planOf(given, mirror).edits).toEqual([]);
   }));
 
 test('whatever has been written into our own annotations on a mirror, one pass mends them and changes nothing else', () => {
@@ -153,6 +192,6 @@ test('whatever has been written into our own annotations on a mirror, one pass m
     const mended = edited(given, damaged);
     const rest = (mirror) => annotated(mirror, { [MANAGED_ANNOTATION]: null });
     expect(rest(mended)).toEqual(rest(created(given)));
-    expect(planMirror(given, mended).edits).toEqual([]);
+    expect(planOf(given, mended).edits).toEqual([]);
   });
 });

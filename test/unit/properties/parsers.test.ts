@@ -251,7 +251,8 @@ test('a mistake among source ranges is reported, and never admits a client that 
   await forAll(fc.array(entry, { minLength: 1 }), (entries) => {
     const readable = [...new Set(entries.flatMap((text) => canonicalCidr(text.trim()) ?? []))];
     const { ranges, error } = sourceRangesOf({ metadata: {}, spec: { loadBalancerSourceRanges: entries } });
-    expect(ranges).toEqual(readable.length > 0 ? readable : ['0.0.0.0/32']);
+    const isEveryone = !error && readable.join() === '0.0.0.0/0';
+    expect(ranges).toEqual(isEveryone ? [] : readable.length > 0 ? readable : ['0.0.0.0/32']);
     expect(error?.reason).toBe(entries.every((text) => canonicalCidr(text.trim())) ? undefined : 'InvalidSourceRange');
     const annotations = { [SOURCE_RANGES_ANNOTATION]: ['10.0.0.0/8', ...entries].join() };
     expect(sourceRangesOf({ metadata: { annotations } }).ranges).toEqual([...new Set(['10.0.0.0/8', ...readable])]);

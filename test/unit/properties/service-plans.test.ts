@@ -80,8 +80,8 @@ test('no Service both wants a load balancer and is to be released, and one that 
   forAll(service, (one) => {
     const ours = mergePatch(claimed(one), { spec: { loadBalancerClass: null } });
     const isExposed = one.spec.type === 'LoadBalancer' && !one.metadata.deletionTimestamp;
-    expect([wantsLoadBalancer(ours, loadBalancers), needsRelease(ours)]).toEqual([isExposed, !isExposed]);
-    expect(wantsLoadBalancer(one, loadBalancers) && needsRelease(one)).toBe(false);
+    expect([wantsLoadBalancer(ours, loadBalancers), needsRelease(ours, cloud)]).toEqual([isExposed, !isExposed]);
+    expect(wantsLoadBalancer(one, loadBalancers) && needsRelease(one, cloud)).toBe(false);
   }));
 
 test("the webhook's patch applies, and makes the Service that the controller would", () =>

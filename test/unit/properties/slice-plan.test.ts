@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { listEndpoints } from '../../../src/providers/kubevirt/routes/endpoint-list.ts';
 import { planSlices } from '../../../src/providers/kubevirt/routes/slice-plan.ts';
 import { forAll, maybe, wire } from './seeded.ts';
 
@@ -17,27 +18,29 @@ const backends = fc
     { maxLength: 3 },
   )
   .map((runs) =>
-    runs.flatMap(({ first, count, state, dual, ...instance }) =>
+    runs.flatMap(({ first, count, state, dual, ...vmi }) =>
       Array.from({ length: count }, (_, offset) => {
         const index = first + offset;
         const endpoints = [`10.0.${index >> 8}.${index & 255}`, ...(dual ? [`fd00::${index}`] : [])];
-        return { state, instance: { ...instance, endpoints } };
+        return { state, vmi: { ...vmi, endpoints } };
       }),
     ),
   );
 
-const input = fc.record({
-  mirror: fc.record({
-    metadata: fc.record({ name: fc.constant('mirror'), uid: fc.constantFrom('first', 'second') }),
-    spec: fc.record({ ipFamilies: fc.shuffledSubarray(['IPv4', 'IPv6'], { minLength: 1 }) }),
-  }),
-  labels: fc.constantFrom({}, { team: 'a' }),
-  ports: fc.subarray([
-    { protocol: 'TCP', targetPort: 30_080 },
-    { name: 'dns', protocol: 'UDP', appProtocol: 'dns', targetPort: 30_053 },
-  ]),
-  backends,
-});
+const input = fc
+  .record({
+    mirror: fc.record({
+      metadata: fc.record({ name: fc.constant('mirror'), uid: fc.constantFrom('first', 'second') }),
+      spec: fc.record({ ipFamilies: fc.shuffledSubarray(['IPv4', 'IPv6'], { minLength: 1 }) }),
+    }),
+    labels: fc.constantFrom({}, { team: 'a' }),
+    ports: fc.subarray([
+      { protocol: 'TCP', targetPort: 30_080 },
+      { name: 'dns', protocol: 'UDP', appProtocol: 'dns', targetPort: 30_053 },
+    ]),
+    backends,
+  })
+  .map((given) => ({ ...given, endpoints: listEndpoints(given.backends, {}) }));
 
 /** The slices before the first write of a plan, and after each. */
 function steps(given, slices) {
@@ -63,7 +66,7 @@ test('after any history the slices hold each address once, at most 100 to a slic
     const last = all.at(-1)!;
     const slices = reached(all);
     const wanted = last.backends
-      .flatMap(({ instance }) => instance.endpoints)
+      .flatMap(({ vmi }) => vmi.endpoints)
       .filter((ip) => last.mirror.spec.ipFamilies.includes(ip.includes(':') ? 'IPv6' : 'IPv4'));
     expect(addressesIn(slices).toSorted()).toEqual([...new Set(wanted)].toSorted());
     expect(slices.filter(({ endpoints }) => endpoints.length === 0 || endpoints.length > 100)).toEqual([]);

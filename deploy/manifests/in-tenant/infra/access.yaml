@@ -55,6 +55,9 @@ rules:
   - { apiGroups: [kubevirt.io], resources: [virtualmachines, virtualmachineinstances], verbs: [get, list, watch] }
   - { apiGroups: [''], resources: [services], verbs: [get, list, watch, create, patch, delete] }
   - { apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, list, watch, create, update, delete] }
+  # To give a Local Service the endpoints that its selector would, less the VMs that have no Pod of it.
+  - { apiGroups: [''], resources: [pods], verbs: [list, watch] }
+  - { apiGroups: [''], resources: [endpoints], verbs: [list, watch, create, update] }
   # To tell the tenant why a load balancer has no address.
   - { apiGroups: [''], resources: [events], verbs: [list, watch] }
 ---

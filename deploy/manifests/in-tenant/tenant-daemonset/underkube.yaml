@@ -33,7 +33,7 @@ rules:
   - { apiGroups: [''], resources: [nodes], verbs: [get, list, watch, patch, delete] }
   - { apiGroups: [''], resources: [services], verbs: [get, list, watch, patch] }
   - { apiGroups: [''], resources: [nodes/status, services/status], verbs: [patch] }
-  - { apiGroups: [''], resources: [events], verbs: [create, patch] }
+  - { apiGroups: [''], resources: [events], verbs: [create] }
   - { apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch] }
   # To check who asks for /metrics.
   - { apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create] }

@@ -11,7 +11,7 @@ rules:
   - { apiGroups: [''], resources: [nodes], verbs: [get, list, watch, patch, delete] }
   - { apiGroups: [''], resources: [services], verbs: [get, list, watch, patch] }
   - { apiGroups: [''], resources: [nodes/status, services/status], verbs: [patch] }
-  - { apiGroups: [''], resources: [events], verbs: [create, patch] }
+  - { apiGroups: [''], resources: [events], verbs: [create] }
   - { apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch] }
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]

@@ -2,15 +2,35 @@ import { OUR_PREFIX } from '../../../plans/service-claim.ts';
 import { SOURCE_RANGES_ANNOTATION } from '../../../plans/source-ranges.ts';
 import type { Config } from './config.ts';
 
-/** Records that tools keep on one object. They mean nothing on another, or would make a tool claim it. */
+/**
+ * Records that a tool keeps on one object. They mean nothing on another, or would make the tool claim it. Some controllers
+ * run in both clusters, and keep their own value of such a key on each copy.
+ */
 export const BOOKKEEPING = [
   `${OUR_PREFIX}*`,
+  // Tools that deploy a Service.
   'kubectl.kubernetes.io/*',
   'helm.sh/*',
   'meta.helm.sh/*',
   'argocd.argoproj.io/*',
+  '*.toolkit.fluxcd.io/*',
+  'kapp.k14s.io/*',
+  'config.k8s.io/owning-inventory',
+  'objectset.rio.cattle.io/*',
+  'resources.gardener.cloud/*',
+  // Controllers that note what they have done with a Service.
   '*/ip-allocated-from-pool',
+  'field.cattle.io/*',
+  'kube-vip.io/vipHost',
+  'purelb.io/allocated-*',
+  'purelb.io/announcing-*',
+  'cloud.google.com/neg-status',
+  'loadbalancer.openstack.org/load-balancer-address',
+  'service.*.openshift.io/serving-cert-signed-by',
 ];
+
+/** The annotations in which MetalLB, PureLB and Cilium take the key for sharing an address. */
+const SHARING = anyOf(['*/allow-shared-ip', 'lbipam.cilium.io/sharing-key', 'io.cilium/lb-ipam-sharing-key']);
 
 /** These make something in the infra act with the infra's authority: publish names, share an address, issue a certificate. */
 export const DENIED_BY_DEFAULT = [
@@ -26,7 +46,11 @@ export const DENIED_BY_DEFAULT = [
   'tailscale.com/*',
 ];
 
-/** `ignored` is dropped in silence; a tenant is told of one that is `denied`. */
+export function isSharingAnnotation(key: string): boolean {
+  return SHARING.test(key);
+}
+
+/** What happens to a tenant's annotation. The tenant is told of one that is `denied`, and not of one that is `ignored`. */
 export type AnnotationPolicy = (key: string) => 'copied' | 'ignored' | 'denied';
 
 export function annotationPolicy({ allow, deny }: Config['loadBalancer']['annotations']): AnnotationPolicy {

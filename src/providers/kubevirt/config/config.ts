@@ -97,7 +97,7 @@ export const SCHEMA = {
         enableEPSController: {
           ...boolean,
           default: undefined,
-          help: 'Absent: write EndpointSlices where a mirror needs them and RBAC allows. False: never. True: the same as absent, and with `selectorless`, for every mirror.',
+          help: 'Whether we write EndpointSlices. Absent: where a new mirror needs them and RBAC allows. False: never. True: as the Go provider does. See [Routes](kubevirt.md#routes).',
         },
         vmSelector: {
           ...labels,
@@ -106,7 +106,7 @@ export const SCHEMA = {
         },
         endpointCIDRs: {
           ...cidrs,
-          help: "For VMs with no Pod network: the addresses that may enter a slice. The guest reports them, so name only the tenant's own networks.",
+          help: "Where an address that a guest can choose, such as one on a Multus network, may enter a slice. Name only the tenant's own networks.",
         },
         allowedExternalIPs: { ...cidrs, help: "A Service's `externalIPs` are copied only when they are within these." },
         classes: {
@@ -119,14 +119,20 @@ export const SCHEMA = {
           ),
           expected: 'a map of load balancer classes',
           default: empty,
-          help: 'TenantAccess `loadBalancerClass` to infra class, or to `""` for none. Services of any other class are ignored.',
+          help: 'Tenant `loadBalancerClass` to infra class, or to `""` for none. Services of any other class are ignored.',
+        },
+        defaultClass: {
+          schema: where(isQualifiedName),
+          expected: 'a load balancer class',
+          default: undefined,
+          help: 'The infra class for Services that have no `loadBalancerClass`. A mirror that already has an address stays as it is.',
         },
         annotations: {
           unknown: 'refuse',
           keys: {
             deny: {
               ...patterns,
-              help: 'TenantAccess annotations not to copy, beside those denied by default. `*` matches anything.',
+              help: 'Tenant annotations not to copy, beside those denied by default. `*` matches anything.',
             },
             allow: {
               ...patterns,

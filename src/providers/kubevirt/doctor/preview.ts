@@ -1,47 +1,128 @@
-import type { Finding } from '../../../cloud/diagnostics.ts';
+import type { Finding, ServedServices } from '../../../cloud/diagnostics.ts';
 import { loadBalancerName } from '../../../cloud/load-balancers.ts';
-import { noticeOf } from '../../../events/errors.ts';
-import type { KubeClient } from '../../../kube/client.ts';
-import { selectorOf } from '../../../kube/labels.ts';
-import { keyOf, type Service } from '../../../kube/objects.ts';
+import { KubeClient } from '../../../kube/client.ts';
+import { keyOf, type Service, type ServicePort } from '../../../kube/objects.ts';
 import { SERVICES } from '../../../kube/resources.ts';
 import { counted } from '../../../lib/words.ts';
 import { OUR_PREFIX } from '../../../plans/service-claim.ts';
-import { addressesOf, ingressOf } from '../../../plans/service-status.ts';
+import { publishedAddresses } from '../../../plans/service-status.ts';
+import { isSharingAnnotation } from '../config/annotation-policy.ts';
 import type { Scope } from '../config/scope.ts';
-import { TENANT_ID_LABEL, type MirrorInput, type Port, type Route } from '../mirrors/desired.ts';
-import { planMirror, type Edit } from '../mirrors/plan.ts';
+import { readHistory } from '../mirrors/adoption.ts';
+import { shownValue, type Difference } from '../mirrors/difference.ts';
+import { reviewMirror } from '../mirrors/review.ts';
+import { conflictOf, lacksClass, planService, type Observation } from '../mirrors/service-plan.ts';
+import { sharingKeyOf } from '../mirrors/sharing.ts';
+import { RouteCaches } from '../routes/caches.ts';
+import { readRouteFacts } from '../routes/facts.ts';
+import type { Infra } from './infra.ts';
 
-/** What the controller would do to the mirrors that stand, by the plan that it would follow. */
-export async function previewMirrors(
-  { client, scope }: { client: KubeClient; scope: Scope },
-  { services, identity }: { services: Service[]; identity: string },
-  routeOf: (isLocal: boolean) => Route,
-): Promise<Finding[]> {
-  // With no selector: the controller finds a mirror by its name, whichever cluster name the Go provider gave it.
-  const listed = await client.api(SERVICES, scope.namespace).list();
-  const mirrors = new Map(listed.map((mirror) => [mirror.metadata.name, mirror]));
-  const lost: string[] = [];
-  const changes: string[] = [];
-  let [found, unstamped] = [0, 0];
-  for (const service of services) {
-    const key = keyOf(service.metadata);
-    const mirror = mirrors.get(loadBalancerName(service));
-    const addresses = addressesOf(ingressOf(service));
-    if (!mirror && addresses.length > 0) lost.push(`${key}: ${addresses.join(', ')}`);
-    if (!mirror) continue;
-    found++;
-    if (!isStamped(mirror)) unstamped++;
-    const route = routeOf(service.spec?.externalTrafficPolicy === 'Local');
-    changes.push(
-      ...describePlan({ service, scope, tenantID: identity, route }, mirror).map((line) => `${key}: ${line}`),
-    );
-  }
-  return [...lostMirrors(lost, scope), ...(found > 0 ? [verdict(found, unstamped, changes)] : [])];
+/** What the controller would do to one mirror, as lines that start with the Service's name. */
+interface MirrorPreview {
+  isAdopted: boolean;
+  /** The edits after which a client that is served now would not be. */
+  harmful: string[];
+  harmless: string[];
 }
 
-function isStamped({ metadata }: Service): boolean {
-  return metadata.labels?.[TENANT_ID_LABEL] !== undefined;
+/** Says what the controller would do to the mirrors, by the plan that it follows. */
+export async function previewMirrors(
+  { client, scope, inventory }: Infra,
+  tenant: KubeClient,
+  served: ServedServices,
+): Promise<Finding[]> {
+  // The listing has no selector, because the controller finds a mirror by its name, whichever cluster name it bears.
+  const infraServices = await client.api(SERVICES, scope.namespace).list();
+  const mirrors = new Map(infraServices.map((mirror) => [mirror.metadata.name, mirror]));
+  const services = new Map(served.services.map((service) => [loadBalancerName(service), service]));
+  const sharing = infraServices
+    .filter((one) => sharingKeyOf(one) !== undefined)
+    .map((mirror) => ({ mirror, service: services.get(mirror.metadata.name) }));
+  const done = new AbortController();
+  const ignore = (): void => {};
+  const caches = new RouteCaches(
+    { infra: client, tenant },
+    scope,
+    { mirror: ignore, tenantService: ignore, vmi: ignore },
+    done.signal,
+  );
+  const lost: string[] = [];
+  const previews: MirrorPreview[] = [];
+  try {
+    for (const [name, service] of services) {
+      const mirror = mirrors.get(name);
+      const addresses = publishedAddresses(service);
+      if (!mirror && addresses.length > 0) lost.push(`${keyOf(service.metadata)}: ${addresses.join(', ')}`);
+      if (!mirror) continue;
+      const facts = await readRouteFacts({ scope, inventory, caches }, service, mirror);
+      const peers = sharing.filter((peer) => peer.mirror !== mirror);
+      previews.push(
+        previewOf({ service, scope, tenantID: served.identity, takeover: served.takeover, facts, peers }, mirror),
+      );
+    }
+  } finally {
+    done.abort();
+  }
+  return [
+    ...lostMirrors(lost, scope),
+    ...cutOffClients(previews),
+    ...(previews.length > 0 ? [otherChanges(previews)] : []),
+  ];
+}
+
+function previewOf(observed: Observation, mirror: Service): MirrorPreview {
+  const named = (line: string): string => `${keyOf(observed.service.metadata)}: ${line}`;
+  const conflict = conflictOf(mirror, observed.scope, observed.tenantID);
+  if (conflict) return { isAdopted: false, harmful: [], harmless: [named(conflict.message)] };
+  const { isAdopting: isAdopted } = readHistory(observed, mirror);
+  if (lacksClass(observed, mirror))
+    return {
+      isAdopted,
+      harmful: [],
+      harmless: [named('it has no address and no class, so it would be made again with one')],
+    };
+
+  const { edits, applied, notices, choice } = planService(observed, mirror);
+  const describe = ({ field, read, wanted }: Difference): string => {
+    const becomes =
+      field === 'selector' && choice.route === 'slices'
+        ? "the provider's EndpointSlices"
+        : shownValue(wanted, Infinity);
+    return named(`${field} ${shownValue(read(mirror), Infinity)} -> ${becomes}`);
+  };
+  const labels = edits
+    .flatMap(({ patch }) => Object.entries(patch.metadata?.labels ?? {}))
+    .filter(([key]) => !key.startsWith(OUR_PREFIX));
+  return {
+    isAdopted,
+    harmful: applied.filter((difference) => cutsClientOff(difference, mirror)).map(describe),
+    harmless: [
+      ...applied.filter((difference) => !cutsClientOff(difference, mirror)).map(describe),
+      ...labels.map(([key, value]) =>
+        named(`label ${key} ${shownValue(mirror.metadata.labels?.[key])} -> ${shownValue(value)}`),
+      ),
+      // Once a mirror is ours, its Service's condition holds these.
+      ...(isAdopted
+        ? [...notices, ...reviewMirror(observed.service, observed.scope, mirror)].map(({ message }) => named(message))
+        : []),
+    ],
+  };
+}
+
+/** Whether an edit takes away a source, a port or an address through which the mirror serves now. */
+function cutsClientOff({ field, patch, closesExposure }: Difference, mirror: Service): boolean {
+  const { spec = {}, metadata } = mirror;
+  if (publishedAddresses(mirror).length === 0 && !spec.externalIPs?.length) return false;
+  const keepsPort = ({ port, protocol }: ServicePort): boolean =>
+    patch.spec?.ports?.some((one) => one.port === port && one.protocol === protocol) === true;
+  if (field === 'ports') return !spec.ports?.every(keepsPort);
+  if (field === 'externalIPs') return spec.externalIPs?.some((ip) => !patch.spec?.externalIPs?.includes(ip)) === true;
+  if (field === 'loadBalancerIP') return Boolean(patch.spec?.loadBalancerIP);
+  const [key] = Object.keys(patch.metadata?.annotations ?? {});
+  return (
+    closesExposure === true ||
+    (key !== undefined && isSharingAnnotation(key) && metadata.annotations?.[key] !== undefined)
+  );
 }
 
 function lostMirrors(items: string[], { namespace }: Scope): Finding[] {
@@ -49,64 +130,28 @@ function lostMirrors(items: string[], { namespace }: Scope): Finding[] {
   const detail = `These Services have an address but no mirror in ${namespace}. A new mirror would bring a new address.`;
   const fix =
     'Use the namespace and kubeconfig that their provider used. If another controller serves them, set loadBalancer.enabled to false.';
-  return [{ check: 'mirrors', result: 'failed', detail, items, fix }];
+  return [{ check: 'mirrors', result: 'failed', isHarm: true, detail, items, fix }];
 }
 
-function verdict(found: number, unstamped: number, items: string[]): Finding {
-  const check = unstamped > 0 ? 'swap from Go' : 'mirrors';
+function cutOffClients(previews: MirrorPreview[]): Finding[] {
+  const items = previews.flatMap(({ harmful }) => harmful);
+  if (items.length === 0) return [];
+  const detail = 'The controller would make these changes, and clients that are served now would be cut off:';
+  const fix =
+    'They follow from what each Service asks. Edit the Service to admit those clients, or accept that they lose access.';
+  return [{ check: 'clients cut off', result: 'failed', isHarm: true, detail, items, fix }];
+}
+
+function otherChanges(previews: MirrorPreview[]): Finding {
+  const adopted = previews.filter(({ isAdopted }) => isAdopted).length;
+  const check = adopted > 0 ? 'swap from Go' : 'mirrors';
   const lead =
-    unstamped > 0
-      ? `${counted(unstamped, 'mirror')} of the Go provider would be adopted in place and stamped`
-      : `${counted(found, 'mirror')} found`;
-  if (items.length === 0) return { check, result: 'ok', detail: `${lead}, with nothing to change.` };
+    adopted > 0
+      ? `${counted(adopted, 'mirror')} of the Go provider would be adopted in place`
+      : `${counted(previews.length, 'mirror')} found`;
+  const items = previews.flatMap(({ harmless }) => harmless);
+  const nothing = previews.some(({ harmful }) => harmful.length > 0) ? 'nothing else' : 'nothing';
+  if (items.length === 0) return { check, result: 'ok', detail: `${lead}, with ${nothing} to change.` };
   const fix = 'These follow from what each Service and the cloud config ask. Edit those first if you do not want them.';
-  return { check, result: 'warning', detail: `${lead}, with these changes:`, items, fix };
-}
-
-/** A line for each change, other than to our own records, and for each difference that would be kept. */
-function describePlan(input: MirrorInput, mirror: Service): string[] {
-  try {
-    const { edits, notices } = planMirror(input, mirror);
-    // Once a mirror is ours, its Service's condition holds these.
-    const kept = isStamped(mirror)
-      ? []
-      : notices.map(({ message }) => message.replace('was adopted', 'would be adopted'));
-    return [...edits.flatMap((edit) => describeEdit(edit, mirror, input)), ...kept];
-  } catch (error) {
-    return [noticeOf(error).message];
-  }
-}
-
-function describeEdit(
-  { field, patch }: Edit,
-  { metadata, spec = {} }: Service,
-  { route, scope }: MirrorInput,
-): string[] {
-  const change = (what: string, from: unknown, to: unknown): string => `${what} ${shown(from)} -> ${shown(to)}`;
-  if (field === 'selector') {
-    const to = { selector: selectorOf(scope.vmSelector), slices: "the provider's EndpointSlices", external: undefined };
-    return [change(field, selectorOf(spec.selector ?? {}), to[route])];
-  }
-  if (field === 'ports') return [change(field, spec.ports?.map(shownPort), patch.spec?.ports?.map(shownPort))];
-  const entries = (prefix: string, live: object = {}, wanted?: object | null): string[] => {
-    const before = new Map<string, unknown>(Object.entries(live));
-    return Object.entries(wanted ?? {})
-      .filter(([key, value]) => !key.startsWith(OUR_PREFIX) && shown(before.get(key)) !== shown(value))
-      .map(([key, value]) => change(prefix + key, before.get(key), value));
-  };
-  return [
-    ...entries('', spec, patch.spec),
-    ...entries('label ', metadata.labels, patch.metadata?.labels),
-    ...entries('annotation ', metadata.annotations, patch.metadata?.annotations),
-  ];
-}
-
-function shownPort({ name, port, protocol, appProtocol, targetPort }: Port): string {
-  return `${name ? `${name} ` : ''}${port}:${targetPort}/${protocol}${appProtocol ? ` (${appProtocol})` : ''}`;
-}
-
-function shown(value: unknown): string {
-  if (value === undefined || value === null) return 'none';
-  if (Array.isArray(value)) return value.join(', ') || 'none';
-  return typeof value === 'string' ? value || 'none' : JSON.stringify(value);
+  return { check, result: 'warning', detail: `${lead}, with these changes and differences:`, items, fix };
 }

@@ -6,15 +6,13 @@ import { counted } from '../../../lib/words.ts';
 import { CLUSTER_NAME_LABEL, type Scope } from '../config/scope.ts';
 import type { Inventory } from '../infra/inventory.ts';
 import { VMIS, VMS } from '../infra/resources.ts';
+import type { Infra } from './infra.ts';
 
 const LABEL_FIX =
   "Put those labels in the worker VMs' spec.template.metadata.labels and restart them, or name their VMIs' labels in loadBalancer.vmSelector.";
 
 /** Whether the cluster's name picks its VMs. With `routes`, some of them must also take traffic. */
-export async function checkMembership(
-  { client, scope, inventory }: { client: KubeClient; scope: Scope; inventory: Inventory },
-  routes: boolean,
-): Promise<Finding> {
+export async function checkMembership({ client, scope, inventory }: Infra, routes: boolean): Promise<Finding> {
   const check = 'cluster name';
   const { namespace, vmSelector } = scope;
   const machines = [...inventory.vms.values(), ...inventory.vmis.values()];

@@ -2,10 +2,10 @@ import { hasAll } from '../../../kube/labels.ts';
 import { firstDnsLabel } from '../../../kube/names.ts';
 import type { KubeObject } from '../../../kube/objects.ts';
 import { MACHINE_LABELS } from '../../../plans/node.ts';
+import { CLUSTER_NAME_LABEL, isForeign, type Scope } from '../config/scope.ts';
 import { addressesOf, endpointsOf, type VmiAddress } from './addresses.ts';
 import { hasOldLauncher, isPodNetwork, networksOf, type VmiNetwork } from './networks.ts';
 import type { Vmi } from './resources.ts';
-import { isForeign, type Scope } from '../config/scope.ts';
 
 /** What we keep of a VirtualMachine. */
 export interface VmRecord {
@@ -18,6 +18,8 @@ export interface VmRecord {
 
 /** What we keep of a VirtualMachineInstance. */
 export interface VmiRecord extends VmRecord {
+  /** Whether its labels say that it belongs to this tenant cluster, in whatever role. */
+  isMember: boolean;
   hostname: string;
   /** Whether the guest is known not to be running. */
   halted: boolean;
@@ -78,6 +80,7 @@ export function vmiRecordOf(vmi: Vmi, scope: Scope, previous?: VmiRecord, isNew 
     metadata,
     foreign,
     selected,
+    isMember: labels[CLUSTER_NAME_LABEL] === scope.labels[CLUSTER_NAME_LABEL],
     // This is KubeVirt's own rule for a guest that is given no hostname.
     hostname: vmi.spec?.hostname || firstDnsLabel(metadata.name).slice(0, 63),
     halted,

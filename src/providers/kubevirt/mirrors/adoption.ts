@@ -1,55 +1,85 @@
-import * as z from 'zod/mini';
+import type { Notice } from '../../../events/notice.ts';
 import type { Service } from '../../../kube/objects.ts';
 import { digestOf } from '../../../lib/digest.ts';
-import { MANAGED_ANNOTATION, TENANT_ID_LABEL } from './desired.ts';
+import { listed } from '../../../lib/words.ts';
+import { sourceRangesOf } from '../../../plans/source-ranges.ts';
+import { annotationField, isLeftAlone, isUnasked, UNASKED_DIGEST } from './annotation-differences.ts';
+import { TENANT_ID_LABEL, type MirrorInput } from './desired.ts';
+import type { Difference } from './difference.ts';
+import { MANAGED_ANNOTATION, readHolds, readManaged, type Hold, type Managed } from './records.ts';
 
-/** JSON: for each field that differed at adoption, a digestOf of what that field was then asked to be. */
-export const BASELINE_ANNOTATION = 'underkube.io/baseline';
+// The Go provider copied a Service to its mirror once, and afterwards kept only the ports in step. So a mirror that we adopt
+// can differ from its Service, through edits that never arrived or through an operator's fixes. Applying those differences
+// could move an address or change a route, so each is held until its field is next edited.
 
-const Holds = z.record(z.string(), z.string());
-
-/** A JSON annotation of ours. One that is missing or damaged reads as undefined, and is then written afresh. */
-export function readRecord<T>({ metadata }: Service, key: string, schema: z.ZodMiniType<T>): T | undefined {
-  try {
-    return schema.safeParse(JSON.parse(metadata.annotations?.[key] ?? 'null')).data;
-  } catch {
-    return undefined;
-  }
+/** What earlier reconciles have recorded on a mirror. */
+export interface MirrorHistory {
+  /** Whether the Go provider has served the mirror since we last did, or we never have. */
+  isAdopting: boolean;
+  managed: Managed;
+  /** The fields that are left different from the Service. */
+  holds: Map<string, Hold>;
+  /** The fields whose values the Go provider copied from the Service. */
+  inherited: Set<string>;
 }
 
-/**
- * The Go provider synced only ports, so its mirrors can differ from their Services through stale edits or an operator's
- * fixes, and applying those differences could move an address. Each is held until its field is next edited.
- */
-export class Baseline {
-  readonly adopting: boolean;
-  readonly #before: Map<string, string>;
-  readonly #after = new Map<string, string>();
+export function readHistory(
+  { service, scope, takeover }: Pick<MirrorInput, 'service' | 'scope' | 'takeover'>,
+  mirror: Service,
+): MirrorHistory {
+  const { labels, annotations = {} } = mirror.metadata;
+  const recorded = readManaged(mirror);
+  const holds = readHolds(mirror);
+  const isGos = labels?.[TENANT_ID_LABEL] === undefined && annotations[MANAGED_ANNOTATION] === undefined;
+  const isAdopting = isGos || (takeover !== undefined && recorded !== undefined && recorded.takeover !== takeover);
+  const common = Object.keys(service.metadata.annotations ?? {}).filter(
+    (key) => Object.hasOwn(annotations, key) && !isLeftAlone(key, scope),
+  );
+  // Without a record, an annotation that equals the Service's is taken to be our copy. With one, being equal proves nothing.
+  const copies = common.filter((key) => annotations[key] === service.metadata.annotations?.[key]);
+  const managed = recorded ?? { labels: [], annotations: copies };
+  // The first release recorded no inheritance, but held every inherited value that policy denies.
+  const held = [...holds].filter(([, { cause, askedDigest }]) => cause === 'adopted' && askedDigest !== UNASKED_DIGEST);
+  const inherited = isGos
+    ? [...common.map(annotationField), 'externalIPs']
+    : (managed.inherited ?? (managed.route ? [] : held.map(([field]) => field)));
+  return { isAdopting, managed, holds, inherited: new Set(inherited) };
+}
 
-  constructor(mirror: Service) {
-    const { labels, annotations } = mirror.metadata;
-    this.adopting = labels?.[TENANT_ID_LABEL] === undefined && annotations?.[MANAGED_ANNOTATION] === undefined;
-    this.#before = new Map(Object.entries(readRecord(mirror, BASELINE_ANNOTATION, Holds) ?? {}));
-  }
+/** The fields that still count as inherited: those that the mirror has, and that the tenant has not removed. */
+export function remainingInheritance(
+  { metadata, spec }: Service,
+  mirror: Service,
+  { inherited }: MirrorHistory,
+): string[] {
+  const keys = Object.keys(metadata.annotations ?? {}).filter((key) =>
+    Object.hasOwn(mirror.metadata.annotations ?? {}, key),
+  );
+  const sharesExternalIP = spec?.externalIPs?.some((ip) => mirror.spec?.externalIPs?.includes(ip));
+  return [...keys.map(annotationField), ...(sharesExternalIP ? ['externalIPs'] : [])].filter((field) =>
+    inherited.has(field),
+  );
+}
 
-  /** Whether a field that differs is to be left so. `asked` is what its wanted value derives from. */
-  holds(field: string, asked: unknown): boolean {
-    if (!this.adopting && !this.#before.has(field)) return false;
-    const digest = digestOf(asked);
-    if (!this.adopting && this.#before.get(field) !== digest) return false;
-    this.#after.set(field, digest);
-    return true;
-  }
+/** The step that adopts a mirror: it holds every difference whose edit could do harm. */
+export function adoptionHolds(differences: Difference[]): Map<string, Hold> {
+  const held = differences.filter(({ appliesAtAdoption }) => !appliesAtAdoption);
+  return new Map(held.map(({ field, asked }) => [field, { cause: 'adopted', askedDigest: digestOf(asked) }]));
+}
 
-  /** Whether the field was held when the mirror was last written, and asked to be `asked` if that is given. */
-  held(field: string, ...asked: [unknown?]): boolean {
-    return asked.length > 0 ? this.#before.get(field) === digestOf(asked[0]) : this.#before.has(field);
+/** What the tenant hears once, when its load balancer is adopted. */
+export function adoptionEvents(service: Service, applied: Difference[], held: Difference[]): Notice[] {
+  const events: Notice[] = [];
+  if (applied.some(({ closesExposure }) => closesExposure)) {
+    const message = `The adopted load balancer now admits only ${listed(sourceRangesOf(service).ranges)}, as the Service asks.`;
+    events.push({ reason: 'SourceRangesApplied', message });
   }
-
-  /** The annotation's new value, once every field has been through `holds`. */
-  record(): string | undefined {
-    return this.#after.size > 0
-      ? JSON.stringify(Object.fromEntries([...this.#after].sort(([a], [b]) => (a < b ? -1 : 1))))
-      : undefined;
+  const extra = held.filter(isUnasked).map(({ field }) => field);
+  if (extra.length > 0) {
+    events.push({
+      reason: 'AdoptedWithDifferences',
+      message: `The adopted load balancer keeps what the Service lacks: ${listed(extra)}.`,
+    });
   }
+  return events;
 }

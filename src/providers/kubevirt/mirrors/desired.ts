@@ -1,51 +1,53 @@
 import { loadBalancerName } from '../../../cloud/load-balancers.ts';
-import type { Notice } from '../../../events/notice.ts';
-import type { Draft, Service, StringMap } from '../../../kube/objects.ts';
+import type { Draft, Service, ServicePort, StringMap } from '../../../kube/objects.ts';
 import { canonicalIp, familyOf, isWithin } from '../../../lib/ip.ts';
-import { listed } from '../../../lib/words.ts';
 import { NO_CLIENT, sourceRangesOf } from '../../../plans/source-ranges.ts';
+import { isSharingAnnotation } from '../config/annotation-policy.ts';
 import type { Scope } from '../config/scope.ts';
+import type { RouteChoice } from '../routes/choose.ts';
+import { PARKED_SELECTOR } from '../routes/selector.ts';
+import { MANAGED_ANNOTATION, managedText } from './records.ts';
 
 // A mirror is the infra Service that serves a tenant's Service. This file says what it should be.
 
 export const SERVICE_NAME_LABEL = 'cluster.x-k8s.io/tenant-service-name';
 export const SERVICE_NAMESPACE_LABEL = 'cluster.x-k8s.io/tenant-service-namespace';
+/** Holds the tenant's identity. The Go provider's mirrors lack it. */
 export const TENANT_ID_LABEL = 'underkube.io/tenant-id';
-/** JSON: which labels and annotations we set, and whether `loadBalancerIP`, so that we can remove ours and leave the infra's. */
-export const MANAGED_ANNOTATION = 'underkube.io/managed';
 
-export type Spec = NonNullable<Service['spec']>;
-export type Port = NonNullable<Spec['ports']>[number];
-
-/** How traffic gets from a mirror to the VMs: by its selector, by our EndpointSlices, or by someone else's. */
-export type Route = 'selector' | 'slices' | 'external';
-
+/** All that decides what a mirror should be. */
 export interface MirrorInput {
   service: Service;
   scope: Scope;
   tenantID: string;
-  route: Route;
+  /** Identifies the last time that underkube took the tenant over from another provider, if that is known. */
+  takeover: string | undefined;
+  route: Pick<RouteChoice, 'record' | 'selector'>;
+  /** What to append to the Service's key for sharing an address. */
+  sharingSuffix: string;
 }
 
 export function newMirror(input: MirrorInput): Draft<Service> {
-  const { service, scope, route } = input;
+  const { service, scope, route, takeover } = input;
   const { spec = {} } = service;
   const labels = wantedLabels(input);
-  const annotations = wantedAnnotations(service, scope);
+  const annotations = wantedAnnotations(input);
   const { ipFamilyPolicy, ipFamilies } = wantedFamilies(service);
+  const keys = { labels: Object.keys(labels), annotations: Object.keys(annotations) };
+  const managed = managedText({ ...keys, loadBalancerIP: Boolean(spec.loadBalancerIP), route: route.record, takeover });
   return {
     metadata: {
       name: loadBalancerName(service),
       labels,
       annotations: {
         ...annotations,
-        [MANAGED_ANNOTATION]: managedRecord(labels, annotations, Boolean(spec.loadBalancerIP)),
+        [MANAGED_ANNOTATION]: managed,
       },
     },
     spec: {
       type: 'LoadBalancer',
       loadBalancerClass: wantedClass(service, scope),
-      selector: route === 'selector' ? scope.vmSelector : undefined,
+      selector: wantedSelector(input),
       ports: wantedPorts(service),
       externalTrafficPolicy: spec.externalTrafficPolicy,
       sessionAffinity: spec.sessionAffinity,
@@ -60,16 +62,7 @@ export function newMirror(input: MirrorInput): Draft<Service> {
   };
 }
 
-export function managedRecord(labels: StringMap, annotations: StringMap, loadBalancerIP: boolean): string {
-  const keys = (map: StringMap): string[] => Object.keys(map).sort();
-  return JSON.stringify({
-    labels: keys(labels),
-    annotations: keys(annotations),
-    ...(loadBalancerIP && { loadBalancerIP }),
-  });
-}
-
-export function wantedLabels({ service: { metadata }, scope, tenantID }: Omit<MirrorInput, 'route'>): StringMap {
+export function wantedLabels({ service: { metadata }, scope, tenantID }: MirrorInput): StringMap {
   return {
     [SERVICE_NAME_LABEL]: metadata.name,
     [SERVICE_NAMESPACE_LABEL]: metadata.namespace ?? '',
@@ -78,20 +71,28 @@ export function wantedLabels({ service: { metadata }, scope, tenantID }: Omit<Mi
   };
 }
 
-export function wantedAnnotations({ metadata }: Service, scope: Scope): StringMap {
-  const copied = Object.entries(metadata.annotations ?? {}).filter(([key]) => scope.annotationPolicy(key) === 'copied');
+/** The Service's annotations that policy lets through, and over them the operator's. */
+export function wantedAnnotations({ service, scope, sharingSuffix }: MirrorInput): StringMap {
+  const copied = Object.entries(service.metadata.annotations ?? {})
+    .filter(([key]) => scope.annotationPolicy(key) === 'copied')
+    .map(([key, value]) => [key, value && isSharingAnnotation(key) ? value + sharingSuffix : value]);
   return { ...Object.fromEntries(copied), ...scope.config.infraAnnotations };
 }
 
+export function wantedSelector({ scope, route }: MirrorInput): StringMap | undefined {
+  return { vms: scope.vmSelector, parked: PARKED_SELECTOR, none: undefined }[route.selector];
+}
+
 /** The VMs are reached on the tenant's node ports, so a port without one cannot be served. */
-export function wantedPorts({ spec }: Service): Port[] {
+export function wantedPorts({ spec }: Service): ServicePort[] {
   return (spec?.ports ?? []).flatMap(({ name, protocol, appProtocol, port, nodePort }) =>
     nodePort ? { name, protocol, appProtocol, port, targetPort: nodePort } : [],
   );
 }
 
 export function wantedClass({ spec }: Service, { config }: Scope): string | undefined {
-  return (spec?.loadBalancerClass && config.loadBalancer.classes[spec.loadBalancerClass]) || undefined;
+  const { classes, defaultClass } = config.loadBalancer;
+  return (spec?.loadBalancerClass ? classes[spec.loadBalancerClass] : defaultClass) || undefined;
 }
 
 export function wantedExternalIPs({ spec }: Service, { config }: Scope): string[] {
@@ -114,36 +115,4 @@ export function wantedSourceRanges(service: Service, families: string[]): string
     (family) => families.includes(family) && !ranges.some((range) => familyOf(range) === family),
   );
   return [...ranges, ...unnamed.map((family) => NO_CLIENT[family])];
-}
-
-/** What will not reach the mirror. It holds under admission too, where a Service has no node ports yet. */
-export function reviewMirror(service: Service, scope: Scope): Notice[] {
-  const { spec = {}, metadata } = service;
-  const notices: Notice[] = [];
-
-  const { infraAnnotations } = scope.config;
-  const annotations = Object.entries(metadata.annotations ?? {});
-  const denied = annotations.filter(([key]) => scope.annotationPolicy(key) === 'denied');
-  const overridden = annotations.filter(
-    ([key, value]) => Object.hasOwn(infraAnnotations, key) && infraAnnotations[key] !== value,
-  );
-  const keys = (entries: [string, string][]): string => listed(entries.map(([key]) => key));
-  if (denied.length > 0) {
-    const message = `Not copied to the infra load balancer: ${keys(denied)}. Its operator can allow them in loadBalancer.annotations.allow.`;
-    notices.push({ reason: 'AnnotationDropped', message });
-  }
-  if (overridden.length > 0) {
-    notices.push({
-      reason: 'AnnotationDropped',
-      message: `The infra's operator sets ${keys(overridden)}, so your value is not used.`,
-    });
-  }
-
-  const allowed = wantedExternalIPs(service, scope);
-  const refused = (spec.externalIPs ?? []).filter((ip) => !allowed.includes(ip));
-  if (refused.length > 0) {
-    const message = `The externalIPs ${listed(refused)} are not added to the infra load balancer. Its operator can allow them in loadBalancer.allowedExternalIPs.`;
-    notices.push({ reason: 'ExternalIPsDropped', message });
-  }
-  return notices;
 }

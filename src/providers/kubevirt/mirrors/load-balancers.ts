@@ -10,12 +10,13 @@ import { hasCode } from '../../../kube/api-error.ts';
 import type { KubeClient } from '../../../kube/client.ts';
 import type { Service } from '../../../kube/objects.ts';
 import { ENDPOINT_SLICES, SERVICES } from '../../../kube/resources.ts';
-import { addressesOf, ingressOf } from '../../../plans/service-status.ts';
+import { ingressOf, publishedAddresses, readyCondition } from '../../../plans/service-status.ts';
 import type { Scope } from '../config/scope.ts';
 import { Inventory } from '../infra/inventory.ts';
-import { readyEndpoints, SLICE_SERVICE_LABEL } from '../routes/slice-plan.ts';
-import { reviewMirror, SERVICE_NAME_LABEL, SERVICE_NAMESPACE_LABEL, TENANT_ID_LABEL } from './desired.ts';
+import { readyEndpoints, serviceNameOf } from '../routes/slice-plan.ts';
+import { SERVICE_NAME_LABEL, SERVICE_NAMESPACE_LABEL, TENANT_ID_LABEL } from './desired.ts';
 import { MirrorProvisioner } from './provisioner.ts';
+import { reviewMirror } from './review.ts';
 import { mirrorSelector } from './store.ts';
 
 export class KubeVirtLoadBalancers implements LoadBalancers {
@@ -38,7 +39,9 @@ export class KubeVirtLoadBalancers implements LoadBalancers {
   }
 
   review(service: Service): Notice[] {
-    return reviewMirror(service, this.#scope);
+    // What a Service that the Go provider serves will lose depends on its mirror, which keeps the values that it inherited.
+    const isServedByGo = ingressOf(service).length > 0 && !readyCondition(service);
+    return isServedByGo ? [] : reviewMirror(service, this.#scope);
   }
 
   start(tenant: TenantAccess, signal: AbortSignal): Provisioner {
@@ -67,7 +70,7 @@ export class KubeVirtLoadBalancers implements LoadBalancers {
           description: `Service ${namespace}/${name}`,
           service,
           tenant: labels[TENANT_ID_LABEL],
-          addresses: addressesOf(ingressOf(mirror)),
+          addresses: publishedAddresses(mirror),
           readyBackends: backends && (backends.get(name) ?? 0),
           remove: api.delete.bind(api, { name, uid, deletionTimestamp }),
         });
@@ -76,13 +79,13 @@ export class KubeVirtLoadBalancers implements LoadBalancers {
     return found;
   }
 
-  /** By mirror, in the family that has more. Undefined where RBAC hides the slices. */
+  /** The number of ready endpoints of each mirror, in the IP family that has more. Undefined when RBAC hides the slices. */
   async #readyBackends(): Promise<Map<string, number> | undefined> {
     const perFamily = new Map<string, number>();
     const perMirror = new Map<string, number>();
     try {
       for (const slice of await this.#client.api(ENDPOINT_SLICES, this.#scope.namespace).list()) {
-        const mirror = slice.metadata.labels?.[SLICE_SERVICE_LABEL] ?? '';
+        const mirror = serviceNameOf(slice);
         const key = `${mirror} ${slice.addressType}`;
         const count = (perFamily.get(key) ?? 0) + readyEndpoints(slice).length;
         perFamily.set(key, count);

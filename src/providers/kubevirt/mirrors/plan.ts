@@ -1,210 +1,160 @@
-import { isDeepStrictEqual } from 'node:util';
 import type { Notice } from '../../../events/notice.ts';
-import type { MergePatch } from '../../../kube/api.ts';
-import { selectorOf } from '../../../kube/labels.ts';
 import type { Service, StringMap } from '../../../kube/objects.ts';
+import { digestOf } from '../../../lib/digest.ts';
 import { listed } from '../../../lib/words.ts';
-import { SOURCE_RANGES_ANNOTATION, sourceRangesOf } from '../../../plans/source-ranges.ts';
-import { Baseline } from './adoption.ts';
+import { adoptionEvents, adoptionHolds, remainingInheritance, type MirrorHistory } from './adoption.ts';
+import { compareAnnotations, isLeftAlone, isUnasked } from './annotation-differences.ts';
+import { wantedLabels, type MirrorInput } from './desired.ts';
+import { mapPatch, shownValue, type Difference, type Edit } from './difference.ts';
 import {
-  wantedClass,
-  wantedExternalIPs,
-  wantedFamilies,
-  wantedPorts,
-  wantedSourceRanges,
-  type MirrorInput,
-  type Port,
-  type Spec,
-} from './desired.ts';
-import { difference, ownsLoadBalancerIP, planMetadata } from './metadata.ts';
-
-/**
- * Removing a selector leaves the old Endpoints behind, Kubernetes keeps routing to them, and we may not delete them.
- * Pointing it at a label that nothing has makes Kubernetes empty them itself.
- */
-export const PARKED_SELECTOR: StringMap = { 'underkube.io/selects': 'nothing' };
-
-/** One field's change. Edits stand alone, so that one which the infra refuses need not block the others. */
-export interface Edit {
-  field: string;
-  patch: MergePatch<Service>;
-}
+  BASELINE_ANNOTATION,
+  holdsText,
+  MANAGED_ANNOTATION,
+  managedText,
+  type Hold,
+  type HoldCause,
+} from './records.ts';
+import { isPutBack, isRepair, type RepairMemory } from './repairs.ts';
+import { immutableDifferences, specDifferences } from './spec-differences.ts';
 
 export interface MirrorPlan {
-  /** In the order to apply them. */
+  /** In the order to make them. The first is the edit of our own labels and records, if those differ. */
   edits: Edit[];
-  /** Whether the mirror's selector, after the edits, picks Pods. */
-  selectsPods: boolean;
+  /** The differences that the edits remove. */
+  applied: Difference[];
+  /** The differences that stay. */
+  held: Difference[];
   notices: Notice[];
-  /** To report once the edits are made. */
+  /** These are reported once the edits are made. */
   events: Notice[];
 }
 
-/** One field that differs. With `asked`, which its wanted value derives from, the baseline may hold it. */
-interface Difference extends Edit {
-  asked?: unknown;
+export interface PlanOptions {
+  memory?: RepairMemory;
+  /** Fields that must not change now, whatever is asked. */
+  frozen?: string[];
 }
 
-/** How to bring an existing mirror to what its Service asks, in place. */
-export function planMirror(input: MirrorInput, mirror: Service): MirrorPlan {
-  const live = mirror.spec ?? {};
-  const baseline = new Baseline(mirror);
-  const notices: Notice[] = [];
-  const differences = [
-    typeAndClass(input, live, notices),
-    sourceRanges(input, mirror),
-    ports(input, live),
-    trafficPolicy(input, live),
-    sessionAffinity(input, live),
-    loadBalancerIP(input, mirror, baseline),
-    externalIPs(input, live),
-    families(input, live, notices),
-    selector(input, live),
-  ].filter((one) => one !== undefined);
-  const held = differences.filter(({ field, asked }) => asked !== undefined && baseline.holds(field, asked));
-  const edits: Edit[] = differences.filter((one) => !held.includes(one)).map(({ field, patch }) => ({ field, patch }));
-  const metadata = planMetadata(input, mirror, baseline);
-  // First, so that the baseline is on record before anything else changes.
-  if (metadata.patch) edits.unshift({ field: 'labels and annotations', patch: { metadata: metadata.patch } });
-
-  const kept = [...held.map(({ field }) => field), ...metadata.held.map((key) => `annotation ${key}`)];
-  if (kept.length > 0) notices.push(adoptedDifferences(kept));
-  if (metadata.taken.length > 0) {
-    const message = `The infra side has set ${listed(metadata.taken)} on the load balancer, so your value is not used.`;
-    notices.push({ reason: 'AnnotationDropped', message });
+/** Plans how to bring an existing mirror to what its Service asks, in place. It is pure. */
+export function planMirror(
+  input: MirrorInput,
+  mirror: Service,
+  history: MirrorHistory,
+  { memory, frozen = [] }: PlanOptions = {},
+): MirrorPlan {
+  const annotations = compareAnnotations(input, mirror, history);
+  const differences = [...specDifferences(input, mirror, history), ...annotations.differences].filter(
+    ({ field }) => !frozen.includes(field),
+  );
+  const earlier = history.isAdopting ? adoptionHolds(differences) : history.holds;
+  const holds = new Map<string, Hold>();
+  for (const difference of differences.filter(({ closesExposure }) => !closesExposure)) {
+    const askedDigest = digestOf(difference.asked);
+    const hold = earlier.get(difference.field);
+    if (hold?.askedDigest === askedDigest) holds.set(difference.field, hold);
+    else if (isPutBack(difference, mirror, memory)) holds.set(difference.field, { cause: 'overridden', askedDigest });
   }
-  const edited = (name: string): boolean => edits.some(({ field }) => field === name);
-  const events = baseline.adopting ? adoptionEvents(input, metadata.extra, edited('loadBalancerSourceRanges')) : [];
-  return { edits, selectsPods: edited('selector') ? input.route === 'selector' : selectsPods(live), notices, events };
-}
+  const held = differences.filter(({ field }) => holds.has(field));
+  const applied = differences.filter(({ field }) => !holds.has(field));
+  const heldAs = (cause: HoldCause): Difference[] => held.filter(({ field }) => holds.get(field)?.cause === cause);
+  const repairs = applied.filter((difference) => isRepair(difference, mirror, memory));
 
-export function selectsPods({ selector: labels = {} }: Spec): boolean {
-  return Object.keys(labels).length > 0 && !isDeepStrictEqual(labels, PARKED_SELECTOR);
-}
-
-function typeAndClass({ service, scope }: MirrorInput, live: Spec, notices: Notice[]): Difference | undefined {
-  const loadBalancerClass = wantedClass(service, scope);
-  if (live.type !== 'LoadBalancer') {
-    return { field: 'type', patch: { spec: { type: 'LoadBalancer', loadBalancerClass, externalName: null } } };
-  }
-  // With no class of our own, the infra may have defaulted one.
-  if (loadBalancerClass && loadBalancerClass !== live.loadBalancerClass) notices.push(immutable('class'));
-  return undefined;
-}
-
-function sourceRanges({ service }: MirrorInput, { spec = {}, metadata }: Service): Difference | undefined {
-  const wanted = wantedSourceRanges(service, [...(service.spec?.ipFamilies ?? []), ...(spec.ipFamilies ?? [])]);
-  const legacy = metadata.annotations?.[SOURCE_RANGES_ANNOTATION];
-  if (legacy === undefined && isDeepStrictEqual(spec.loadBalancerSourceRanges ?? [], wanted)) return undefined;
   return {
-    field: 'loadBalancerSourceRanges',
-    patch: {
-      metadata: { annotations: { [SOURCE_RANGES_ANNOTATION]: null } },
-      spec: { loadBalancerSourceRanges: wanted },
-    },
-    // Ranges apply at once. But a swap of the image must not open to everyone what an operator has closed.
-    asked: wanted.length === 0 ? [] : undefined,
+    edits: [...recordsEdit(input, mirror, history, annotations.managed, holds), ...applied],
+    applied,
+    held,
+    notices: [
+      ...immutableDifferences(input, mirror).map(immutableField),
+      ...describe(heldAs('overridden'), mirror, overriddenByInfra),
+      ...describe(
+        heldAs('adopted').filter((difference) => !isUnasked(difference)),
+        mirror,
+        adoptedWithDifferences,
+      ),
+      ...(annotations.taken.length > 0 ? [takenByInfra(annotations.taken)] : []),
+    ],
+    events: history.isAdopting ? adoptionEvents(input.service, applied, held) : describe(repairs, mirror, repaired),
   };
 }
 
-function ports({ service }: MirrorInput, live: Spec): Difference | undefined {
-  const slot = ({ port, protocol }: Port): string => `${port}/${protocol}`;
-  const nodePorts = new Map(live.ports?.map((port) => [slot(port), port.nodePort]));
-  const wanted = wantedPorts(service).map((port) => ({ ...port, nodePort: nodePorts.get(slot(port)) }));
-  const shape = (port: Port): unknown => [slot(port), port.name, port.appProtocol, port.targetPort];
-  // A Service must have a port, so one that has none to serve leaves the mirror's as they are.
-  if (wanted.length === 0 || isDeepStrictEqual(wanted.map(shape), live.ports?.map(shape))) return undefined;
-  return { field: 'ports', patch: { spec: { ports: wanted } } };
-}
-
-/** The infra allocates its own health-check port, and drops it, as the policy changes. */
-function trafficPolicy({ service }: MirrorInput, live: Spec): Difference | undefined {
-  const { externalTrafficPolicy } = service.spec ?? {};
-  if (externalTrafficPolicy === live.externalTrafficPolicy) return undefined;
-  return { field: 'externalTrafficPolicy', patch: { spec: { externalTrafficPolicy } } };
-}
-
-function sessionAffinity({ service }: MirrorInput, live: Spec): Difference | undefined {
-  const of = (spec: Spec = {}) => ({
-    sessionAffinity: spec.sessionAffinity,
-    sessionAffinityConfig: spec.sessionAffinityConfig ?? null,
-  });
-  if (isDeepStrictEqual(of(service.spec), of(live))) return undefined;
-  return { field: 'sessionAffinity', patch: { spec: of(service.spec) } };
-}
-
-function loadBalancerIP({ service }: MirrorInput, mirror: Service, baseline: Baseline): Difference | undefined {
-  const wanted = service.spec?.loadBalancerIP || null;
-  if (wanted === (mirror.spec?.loadBalancerIP || null)) return undefined;
-  // At adoption it is held and reported, whoever set it.
-  const isInfras =
-    !wanted && !ownsLoadBalancerIP(mirror) && !baseline.adopting && !baseline.held('loadBalancerIP', null);
-  if (isInfras) return undefined;
-  return { field: 'loadBalancerIP', patch: { spec: { loadBalancerIP: wanted } }, asked: wanted };
-}
-
-function externalIPs({ service, scope }: MirrorInput, live: Spec): Difference | undefined {
-  const wanted = wantedExternalIPs(service, scope);
-  if (isDeepStrictEqual(wanted, live.externalIPs ?? [])) return undefined;
-  return { field: 'externalIPs', patch: { spec: { externalIPs: wanted } }, asked: service.spec?.externalIPs ?? [] };
-}
-
-function families({ service }: MirrorInput, live: Spec, notices: Notice[]): Difference | undefined {
-  const { ipFamilyPolicy, ipFamilies } = wantedFamilies(service);
-  const [primary] = live.ipFamilies ?? [];
-  if (!primary) return undefined;
-  if (!ipFamilies.includes(primary)) {
-    notices.push(immutable('primary IP family'));
-    return undefined;
-  }
-  if (ipFamilyPolicy === live.ipFamilyPolicy) return undefined;
-  // The server adds the second family by itself, but wants to be told to drop it.
-  const dropped = ipFamilyPolicy === 'SingleStack' && {
-    ipFamilies: [primary],
-    clusterIPs: live.clusterIPs?.slice(0, 1),
+/** Sets our labels and our two records. It is made first, so that a hold is on record before anything else changes. */
+function recordsEdit(
+  input: MirrorInput,
+  mirror: Service,
+  history: MirrorHistory,
+  annotationKeys: string[],
+  holds: Map<string, Hold>,
+): Edit[] {
+  const { service, route, takeover } = input;
+  const { managed } = history;
+  const labels = wantedLabels(input);
+  const present = mirror.metadata.annotations ?? {};
+  const baseline = holdsText(holds);
+  const records = {
+    [MANAGED_ANNOTATION]: managedText({
+      labels: Object.keys(labels),
+      // An annotation or address that we set stays on record until it is seen to be gone, in case the infra refuses that edit.
+      annotations: [
+        ...new Set([...annotationKeys, ...managed.annotations.filter((key) => isBeingRemoved(key, input, present))]),
+      ],
+      loadBalancerIP: Boolean(service.spec?.loadBalancerIP || (managed.loadBalancerIP && mirror.spec?.loadBalancerIP)),
+      inherited: remainingInheritance(service, mirror, history),
+      route: route.record,
+      takeover: takeover ?? managed.takeover,
+    }),
+    ...(baseline && { [BASELINE_ANNOTATION]: baseline }),
   };
-  return { field: 'ipFamilies', patch: { spec: { ipFamilyPolicy, ...dropped } }, asked: [ipFamilyPolicy, ipFamilies] };
+  const metadata = {
+    labels: mapPatch(mirror.metadata.labels, labels, managed.labels),
+    annotations: mapPatch(present, records, [BASELINE_ANNOTATION]),
+  };
+  const isNeeded = Object.keys(metadata.labels).length + Object.keys(metadata.annotations).length > 0;
+  return isNeeded ? [{ field: 'labels', patch: { metadata } }] : [];
 }
 
-function selector({ scope, route }: MirrorInput, live: Spec): Difference | undefined {
-  const current = live.selector ?? {};
-  const isStandard = isDeepStrictEqual(current, scope.vmSelector);
-  if (route === 'selector' ? isStandard : !selectsPods(live)) return undefined;
-  const wanted = route === 'selector' ? scope.vmSelector : PARKED_SELECTOR;
-  // Going from the standard selector to our own slices reaches the same VMs, so there is nothing to hold.
-  const isEquivalent = route === 'slices' && isStandard;
+function isBeingRemoved(key: string, { scope }: MirrorInput, present: StringMap): boolean {
+  return Object.hasOwn(present, key) && !isLeftAlone(key, scope);
+}
+
+/** One notice that names each field with both of its values, or none if there is no field. */
+function describe(differences: Difference[], mirror: Service, noticeOf: (fields: string) => Notice): Notice[] {
+  const fields = differences.map(
+    ({ field, read, wanted }) => `${field} (${shownValue(read(mirror))} instead of ${shownValue(wanted)})`,
+  );
+  return fields.length > 0 ? [noticeOf(listed(fields))] : [];
+}
+
+function adoptedWithDifferences(fields: string): Notice {
   return {
-    field: 'selector',
-    patch: { spec: { selector: difference(current, wanted, Object.keys(current)) } },
-    asked: isEquivalent
-      ? undefined
-      : [selectorOf(scope.vmSelector).split(',').sort(), scope.config.loadBalancer.selectorless],
+    reason: 'AdoptedWithDifferences',
+    message: `The adopted load balancer differs from the Service in ${fields}. Each difference stays until that field is next edited.`,
   };
 }
 
-function immutable(what: string): Notice {
+function overriddenByInfra(fields: string): Notice {
+  return {
+    reason: 'OverriddenByInfra',
+    message: `The infra side insists on its own ${fields}. That stays until the field is next edited. Ask the infra's operator why.`,
+  };
+}
+
+function repaired(fields: string): Notice {
+  return {
+    reason: 'MirrorRepaired',
+    message: `The infra side had changed the load balancer's ${fields}. The change was undone.`,
+  };
+}
+
+function takenByInfra(keys: string[]): Notice {
+  return {
+    reason: 'AnnotationDropped',
+    message: `The infra side has set ${listed(keys)} on the load balancer, so your value is not used.`,
+  };
+}
+
+function immutableField(what: string): Notice {
   return {
     reason: 'ImmutableField',
     message: `The infra load balancer has another ${what}, which cannot change in place. Recreate the Service if you accept a new address.`,
   };
-}
-
-function adoptedDifferences(fields: string[]): Notice {
-  return {
-    reason: 'AdoptedWithDifferences',
-    message: `The load balancer was adopted with differences in ${listed(fields)}. Each stays until that field is next edited.`,
-  };
-}
-
-function adoptionEvents({ service }: MirrorInput, extraAnnotations: string[], rangesApplied: boolean): Notice[] {
-  const events: Notice[] = [];
-  if (rangesApplied) {
-    const message = `The adopted load balancer now admits only ${listed(sourceRangesOf(service).ranges)}, as the Service asks.`;
-    events.push({ reason: 'SourceRangesApplied', message });
-  }
-  if (extraAnnotations.length > 0) {
-    const message = `The adopted load balancer keeps annotations that the Service lacks: ${listed(extraAnnotations)}.`;
-    events.push({ reason: 'AdoptedWithDifferences', message });
-  }
-  return events;
 }

@@ -8,17 +8,33 @@ import { selectorOf } from '../../../kube/labels.ts';
 import { trimMetadata, type Draft, type Service } from '../../../kube/objects.ts';
 import { SERVICES } from '../../../kube/resources.ts';
 import { WatchCache } from '../../../kube/watch-cache.ts';
+import { pause } from '../../../lib/time.ts';
 import { WriteGuard } from '../../../safety/write-guard.ts';
 import { CLUSTER_NAME_LABEL, type Scope } from '../config/scope.ts';
-import type { Edit } from './plan.ts';
+import type { Edit } from './difference.ts';
+import { sharingKeyOf } from './sharing.ts';
 
 /** Picks the Services that bear this cluster's name. Those with a load balancer's name among them are its mirrors. */
 export function mirrorSelector({ labels }: Scope): string {
   return selectorOf({ [CLUSTER_NAME_LABEL]: labels[CLUSTER_NAME_LABEL] ?? '' });
 }
 
-/** Reads and writes of mirrors. */
+export interface EditResult {
+  /** The mirror as it is afterwards. */
+  mirror: Service;
+  made: Edit[];
+  refused: KnownError[];
+}
+
+/** While another writer keeps widening a mirror's source ranges, we wait this long before each repair. */
+const URGENT_GAP_MS = 250;
+
+/** The edits that would expose more of a Service. They wait while its source ranges cannot be set. */
+const EXPOSING_FIELDS = ['type', 'ports', 'externalIPs', 'ipFamilies'];
+
+/** Makes every read and write of mirrors. */
 export class MirrorStore {
+  /** This tenant's mirrors, by name, and indexed by their sharing key. */
   readonly cache: WatchCache<Service>;
   readonly #api: Api<Service>;
   readonly #guard = new WriteGuard();
@@ -34,6 +50,7 @@ export class MirrorStore {
       query: { labelSelector: mirrorSelector(scope) },
       trim: ({ metadata, spec, status }) =>
         isMirror(metadata) ? { metadata: trimMetadata(metadata), spec, status } : undefined,
+      index: (mirror) => [sharingKeyOf(mirror) ?? []].flat(),
     });
   }
 
@@ -42,6 +59,16 @@ export class MirrorStore {
     const mirror = await this.#api.find(name);
     if (mirror) this.cache.remember(mirror);
     return mirror;
+  }
+
+  /** A live listing of every Service in the namespace that has a sharing key, whoever made it. */
+  async listSharing(): Promise<Service[]> {
+    return (await this.#api.list()).filter((service) => sharingKeyOf(service) !== undefined);
+  }
+
+  /** Returns true once the mirror is gone, and false while finalizers hold it. */
+  delete({ metadata }: Service): Promise<boolean> {
+    return this.#api.delete(metadata);
   }
 
   /** The new mirror, or the one that turns out to exist, or why the infra will not have it. */
@@ -69,41 +96,61 @@ export class MirrorStore {
   }
 
   /** Makes the edits in one write. When the infra refuses that, it makes those that it can, and says why not the rest. */
-  async edit(mirror: Service, edits: Edit[]): Promise<{ mirror: Service; refused: KnownError[] }> {
-    if (edits.length === 0) return { mirror, refused: [] };
+  async edit(mirror: Service, edits: Edit[]): Promise<EditResult> {
+    if (edits.length === 0) return { mirror, made: [], refused: [] };
+    const fields = edits.map(({ field }) => field).join(', ');
     try {
-      return { mirror: await this.#patch(mirror, edits), refused: [] };
+      const write = (): Promise<Service> => this.#patch(mirror, edits);
+      const patches = edits.map(({ patch }) => patch);
+      return {
+        mirror: await this.#guard.write(mirror.metadata.uid, `the infra load balancer's ${fields}`, patches, write),
+        made: edits,
+        refused: [],
+      };
     } catch (error) {
-      if (error instanceof KnownError) return { mirror, refused: [error] };
+      if (error instanceof KnownError) return { ...(await this.#closeExposure(mirror, edits)), refused: [error] };
       if (!isRejection(error)) throw error;
-      if (edits.length === 1) return { mirror, refused: [rejected(error, `the change of ${edits[0]?.field}`)] };
+      if (edits.length === 1) return { mirror, made: [], refused: [rejected(error, `the change of ${fields}`)] };
     }
-    const result = { mirror, refused: new Array<KnownError>() };
+    return this.#editOneByOne(mirror, edits);
+  }
+
+  async #editOneByOne(mirror: Service, edits: Edit[]): Promise<EditResult> {
+    const result: EditResult = { mirror, made: [], refused: [] };
+    let isTooOpen = false;
     for (const edit of edits) {
+      if (isTooOpen && EXPOSING_FIELDS.includes(edit.field)) continue;
       const step = await this.edit(result.mirror, [edit]);
       result.mirror = step.mirror;
+      result.made.push(...step.made);
       result.refused.push(...step.refused);
+      if (edit.closesExposure && step.made.length === 0) isTooOpen = true;
     }
     return result;
   }
 
-  #patch({ metadata: { name, uid, resourceVersion } }: Service, edits: Edit[]): Promise<Service> {
+  /** The WriteGuard slows contested repairs to one in minutes, which is too long to admit clients that the tenant shut out. */
+  async #closeExposure(mirror: Service, edits: Edit[]): Promise<Omit<EditResult, 'refused'>> {
+    const made = edits.filter(({ closesExposure }) => closesExposure);
+    if (made.length === 0) return { mirror, made };
+    await pause(URGENT_GAP_MS);
+    return { mirror: await this.#patch(mirror, made), made };
+  }
+
+  async #patch({ metadata: { name, resourceVersion } }: Service, edits: Edit[]): Promise<Service> {
     const patch: MergePatch<Service> = {};
     for (const { metadata, spec } of edits.map((edit) => edit.patch)) {
       const annotations = { ...patch.metadata?.annotations, ...metadata?.annotations };
       patch.metadata = { ...patch.metadata, ...metadata, annotations };
       patch.spec = { ...patch.spec, ...spec };
     }
-    const what = `the infra load balancer's ${edits.map(({ field }) => field).join(', ')}`;
-    return this.#guard.write(uid, what, patch, async () => {
-      const written = await this.#api.patch(name, { ...patch, metadata: { ...patch.metadata, resourceVersion } });
-      this.cache.remember(written);
-      return written;
-    });
+    const written = await this.#api.patch(name, { ...patch, metadata: { ...patch.metadata, resourceVersion } });
+    this.cache.remember(written);
+    return written;
   }
 }
 
-/** The infra has understood the request, and said no. */
+/** Whether the infra refused the request for what it asks, as opposed to failing to handle it. */
 function isRejection(error: unknown): error is ApiError {
   return (
     hasCode(error, 400, 403, 422) || (hasCode(error, 500) && /range is full|failed to allocate/.test(error.message))

@@ -1,101 +1,147 @@
-import { Multimap } from '../../../lib/multimap.ts';
-import { keyOf, type EndpointSlice, type Node, type Service } from '../../../kube/objects.ts';
-import { OptionalCache } from '../../../kube/optional-cache.ts';
-import { ENDPOINT_SLICES } from '../../../kube/resources.ts';
-import type { Versioned } from '../../../kube/watch-cache.ts';
-import { isBackend } from '../../../plans/backends.ts';
 import { loadBalancerName, type TenantAccess } from '../../../cloud/load-balancers.ts';
 import { KnownError } from '../../../events/errors.ts';
+import { keyOf, type Node, type Service } from '../../../kube/objects.ts';
+import { Multimap } from '../../../lib/multimap.ts';
+import { isBackend, isExcludedByLabel } from '../../../plans/backends.ts';
+import { Inventory } from '../infra/inventory.ts';
 import type { VmiRecord } from '../infra/vmi.ts';
-import type { Inventory } from '../infra/inventory.ts';
 import { matchByName, namedMachine, nodeIndexKeys } from '../machines/matching.ts';
-import { SLICE_SERVICE_LABEL, type Backend } from './slice-plan.ts';
+import type { PodState, TenantSlice } from './caches.ts';
 
-/** What we keep of a tenant's EndpointSlice. A Pod with no Node could be anywhere. */
-interface Pods extends Versioned {
-  service: string;
-  endpoints: { node: string | undefined; state: Backend['state'] }[];
+/** A VMI that should get a Service's traffic, with the best state among the Service's Pods on it. */
+export interface Backend {
+  vmi: VmiRecord;
+  state: PodState;
 }
 
-const EVERY_VM = '*';
-const BEST_FIRST: Backend['state'][] = ['ready', 'draining', 'unready'];
+export interface ServiceBackends {
+  backends: Backend[];
+  /** The Service has ready Pods, but none of them is on a VM that may take traffic. */
+  isStranded: boolean;
+}
 
-/** Which VMs should get a Service's traffic. It has a Service reconciled when anything that it went by changes. */
+/** The dependency of a Service whose back ends can change with any VM or Node. No object has this name. */
+const EVERY_VM = '*';
+const BEST_FIRST: PodState[] = ['ready', 'draining', 'unready'];
+
+/** Works out which VMs should get a Service's traffic, and has the Service reconciled when any input to that changes. */
 export class Placement {
   readonly #tenant: TenantAccess;
   readonly #inventory: Inventory;
   readonly #namespace: string;
-  /** A busy cluster's slices change all the time, so they are watched only once a Service needs it. */
-  readonly #pods: OptionalCache<EndpointSlice, Pods>;
-  readonly #interested = new Multimap();
-  readonly #interests = new Map<string, string[]>();
+  /** For each Service key, Node name or VMI name, the load balancers that depend on it; and the same the other way round. */
+  readonly #dependents = new Multimap();
+  readonly #dependencies = new Map<string, string[]>();
+  /** The names of the Nodes whose label excludes them from load balancers. */
+  readonly #excluded = new Set<string>();
 
   constructor(tenant: TenantAccess, inventory: Inventory, namespace: string, signal: AbortSignal) {
     this.#tenant = tenant;
     this.#inventory = inventory;
     this.#namespace = namespace;
-    this.#pods = new OptionalCache(
-      { client: tenant.client, resource: ENDPOINT_SLICES, trim: podsOf, index: ({ service }) => [service] },
-      (_, after, before) => this.#notify([after, before].flatMap((pods) => pods?.service ?? [])),
-      signal,
-    );
-    inventory.subscribe(
-      (indexKeys, mayBeBackend) => this.#notify(mayBeBackend ? [EVERY_VM, ...indexKeys] : indexKeys),
-      signal,
-    );
-    const matters = (node: Node | undefined): string => `${node?.spec?.providerID} ${node && isBackend(node)}`;
+    inventory.subscribe((keys, mayBeBackend) => this.wake(mayBeBackend ? [EVERY_VM, ...keys] : keys), signal);
+    for (const node of tenant.nodes.values()) if (isExcludedByLabel(node)) this.#excluded.add(node.metadata.name);
+    const essence = (node: Node | undefined): string => `${node?.spec?.providerID} ${node && isBackend(node)}`;
     tenant.nodes.subscribe((name, after, before) => {
-      if (this.#interests.size > 0 && matters(after) !== matters(before)) this.#notify([EVERY_VM, name]);
+      if (after && isExcludedByLabel(after)) this.#excluded.add(name);
+      else this.#excluded.delete(name);
+      if (this.#dependencies.size > 0 && essence(after) !== essence(before)) this.wakeForMachine(name);
     }, signal);
   }
 
-  /** Whether the tenant's RBAC lets us see where Pods are. */
-  async seesPods(): Promise<boolean> {
-    return (await this.#pods.open()) !== undefined;
-  }
-
-  /** `stranded` is set when the Service has ready Pods, and none of them is on a VM that may take traffic. */
-  async backendsOf(service: Service): Promise<{ backends: Backend[]; stranded: boolean }> {
-    const name = loadBalancerName(service);
-    const key = keyOf(service.metadata);
-    const pods = service.spec?.externalTrafficPolicy === 'Local' ? await this.#pods.open() : undefined;
-    await this.#tenant.nodes.ready();
-    const endpoints = pods?.lookup(key).flatMap((slice) => slice.endpoints);
-    if (!endpoints || endpoints.some(({ node, state }) => !node && state === 'ready')) {
-      this.#watch(name, [key, EVERY_VM]);
-      const backends = this.#inventory.backends().filter((instance) => !this.#isExcluded(instance));
-      return { backends: backends.map((instance) => ({ instance, state: 'ready' })), stranded: false };
-    }
-
-    const indexKeys = new Set([key]);
+  /**
+   * The VMs that have one of the Service's Pods. Undefined when a ready endpoint names no Node, and so could be on any.
+   * With `anyRole`, this cluster's VMs outside the selector count too. The Go provider's slices held control planes so.
+   */
+  backendsWithPods(service: Service, slices: TenantSlice[], anyRole = false): ServiceBackends | undefined {
+    const endpoints = slices.flatMap((slice) => slice.endpoints);
+    if (endpoints.some(({ node, state }) => !node && state === 'ready')) return undefined;
+    const dependencies = new Set([keyOf(service.metadata)]);
     const backends = new Map<VmiRecord, Backend>();
-    for (const best of BEST_FIRST) {
-      for (const { node } of endpoints.filter(({ state }) => state === best)) {
-        const instance = node ? this.#vmiRecordOf(node, indexKeys) : undefined;
-        if (instance && !backends.has(instance)) backends.set(instance, { instance, state: best });
+    for (const state of BEST_FIRST) {
+      for (const { node } of endpoints.filter((endpoint) => endpoint.state === state)) {
+        const vmi = node ? this.#eligibleVmiOf(node, anyRole, dependencies) : undefined;
+        if (vmi && !backends.has(vmi)) backends.set(vmi, { vmi, state });
       }
     }
-    this.#watch(name, [...indexKeys]);
-    const hasReady = (all: { state: Backend['state'] }[]): boolean => all.some(({ state }) => state === 'ready');
-    return { backends: [...backends.values()], stranded: hasReady(endpoints) && !hasReady([...backends.values()]) };
+    this.#dependOn(service, [...dependencies]);
+    const hasReady = (all: { state: PodState }[]): boolean => all.some(({ state }) => state === 'ready');
+    return { backends: [...backends.values()], isStranded: hasReady(endpoints) && !hasReady([...backends.values()]) };
+  }
+
+  /** Every selected VM whose Node may take traffic. */
+  allBackends(service: Service): ServiceBackends {
+    this.#dependOn(service, [keyOf(service.metadata), EVERY_VM]);
+    const eligible = this.#inventory.backends().filter((vmi) => !this.#hasIneligibleNode(vmi));
+    return { backends: eligible.map((vmi) => ({ vmi, state: 'ready' })), isStranded: false };
+  }
+
+  /** Whether every running VM that the selector picks has a ready Pod of the Service, so that `Local` drops no traffic. */
+  hasPodOnEveryVm(service: Service, slices: TenantSlice[]): boolean {
+    const withPods = this.backendsWithPods(service, slices)?.backends.filter(
+      ({ vmi, state }) => state === 'ready' && !vmi.halted,
+    );
+    this.#dependOn(service, [keyOf(service.metadata), EVERY_VM]);
+    return !withPods || withPods.length >= this.#inventory.runningBackends;
+  }
+
+  /** The Nodes that are labelled to take no load balancer traffic, although the VM selector picks their VMs. */
+  excludedButSelected(): string[] {
+    return [...this.#excluded].filter((name) => {
+      const vmi = this.#vmiOf(this.#nodeNamed(name));
+      return vmi && this.#inventory.isBackend(vmi);
+    });
+  }
+
+  wakeForMachine(name: string): void {
+    this.wake([EVERY_VM, name]);
+  }
+
+  /** Queues the Services whose back ends depend on any of these Service keys, Node names or VMI names. */
+  wake(dependencies: string[]): void {
+    for (const name of dependencies.flatMap((dependency) => this.#dependents.get(dependency))) {
+      if (this.#tenant.services.has(name)) this.#tenant.changed(name);
+      else this.forget(name);
+    }
   }
 
   forget(name: string): void {
-    for (const indexKey of this.#interests.get(name) ?? []) this.#interested.delete(indexKey, name);
-    this.#interests.delete(name);
+    for (const dependency of this.#dependencies.get(name) ?? []) this.#dependents.delete(dependency, name);
+    this.#dependencies.delete(name);
   }
 
-  /** The tenant writes node names and providerIDs, so the answer is always among the VMs that the operator selected. */
-  #vmiRecordOf(nodeName: string, indexKeys: Set<string>): VmiRecord | undefined {
-    const node = this.#tenant.nodes.get(nodeName) ?? { metadata: { name: nodeName, uid: '', resourceVersion: '' } };
-    for (const indexKey of [nodeName, ...nodeIndexKeys(node, this.#namespace)]) indexKeys.add(indexKey);
-    if (!isBackend(node)) return undefined;
+  #dependOn(service: Service, dependencies: string[]): void {
+    const name = loadBalancerName(service);
+    this.forget(name);
+    this.#dependencies.set(name, dependencies);
+    for (const dependency of dependencies) this.#dependents.add(dependency, name);
+  }
+
+  /**
+   * The tenant writes Node names and providerIDs, so only a VMI that the operator has labelled for this cluster is ever
+   * returned. Every name that the answer depends on is added to `dependencies`.
+   */
+  #eligibleVmiOf(nodeName: string, anyRole: boolean, dependencies: Set<string>): VmiRecord | undefined {
+    const node = this.#nodeNamed(nodeName);
+    const vmi = this.#vmiOf(node);
+    for (const key of [nodeName, ...nodeIndexKeys(node, this.#namespace)]) dependencies.add(key);
+    if (!vmi) return undefined;
+    dependencies.add(vmi.metadata.name);
+    const isEligible = this.#inventory.isBackend(vmi) ? isBackend(node) : anyRole && vmi.isMember;
+    return isEligible ? vmi : undefined;
+  }
+
+  /** A tenant's slice can name a Node that does not exist. Its name alone is then matched against the VMIs. */
+  #nodeNamed(name: string): Node {
+    return this.#tenant.nodes.get(name) ?? { metadata: { name, uid: '', resourceVersion: '' } };
+  }
+
+  #vmiOf(node: Node): VmiRecord | undefined {
     const named = namedMachine(node, this.#namespace);
     try {
-      const instance = named
+      return named
         ? this.#inventory.vmis.get(named)
-        : matchByName(nodeName, (indexKey) => this.#inventory.answeringTo(indexKey));
-      return instance && this.#inventory.isBackend(instance) ? instance : undefined;
+        : matchByName(node.metadata.name, (key) => this.#inventory.answeringTo(key));
     } catch (error) {
       // The Node's own Events say why it has no machine.
       if (error instanceof KnownError) return undefined;
@@ -103,38 +149,10 @@ export class Placement {
     }
   }
 
-  #isExcluded({ metadata: { name } }: VmiRecord): boolean {
+  #hasIneligibleNode({ metadata: { name } }: VmiRecord): boolean {
     const { nodes } = this.#tenant;
     return [nodes.get(name), ...nodes.lookup(name)].some(
       (node) => node && (namedMachine(node, this.#namespace) ?? node.metadata.name) === name && !isBackend(node),
     );
   }
-
-  #watch(name: string, indexKeys: string[]): void {
-    this.forget(name);
-    this.#interests.set(name, indexKeys);
-    for (const indexKey of indexKeys) this.#interested.add(indexKey, name);
-  }
-
-  #notify(indexKeys: string[]): void {
-    for (const indexKey of indexKeys) {
-      for (const name of this.#interested.get(indexKey)) {
-        if (this.#tenant.services.has(name)) this.#tenant.changed(name);
-        else this.forget(name);
-      }
-    }
-  }
-}
-
-function podsOf({ metadata: { namespace, labels, uid, resourceVersion }, endpoints }: EndpointSlice): Pods | undefined {
-  const name = labels?.[SLICE_SERVICE_LABEL];
-  if (!name) return undefined;
-  return {
-    metadata: { uid, resourceVersion },
-    service: keyOf({ namespace, name }),
-    endpoints: (endpoints ?? []).map(({ nodeName, conditions: { ready = true, serving, terminating } = {} }) => ({
-      node: nodeName,
-      state: ready ? 'ready' : serving && terminating ? 'draining' : 'unready',
-    })),
-  };
 }

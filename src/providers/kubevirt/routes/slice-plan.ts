@@ -1,58 +1,68 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { Draft, EndpointSlice, Service, StringMap } from '../../../kube/objects.ts';
+import type {
+  Draft,
+  EndpointSlice,
+  KubeObject,
+  Metadata,
+  Service,
+  ServicePort,
+  StringMap,
+} from '../../../kube/objects.ts';
 import { familyOf } from '../../../lib/ip.ts';
-import type { VmiRecord } from '../infra/vmi.ts';
-import type { Port } from '../mirrors/desired.ts';
+import type { SliceEndpoint } from './endpoint-list.ts';
 
 export const SLICE_SERVICE_LABEL = 'kubernetes.io/service-name';
 export const SLICE_MANAGER_LABEL = 'endpointslice.kubernetes.io/managed-by';
 export const OUR_MANAGER = 'underkube.io';
-export const GO_MANAGER = 'kubevirt-eps-controller';
+
+const WRITERS = new Map<string | undefined, 'underkube' | 'go' | 'kubernetes'>([
+  [OUR_MANAGER, 'underkube'],
+  ['kubevirt-eps-controller', 'go'],
+  ['endpointslice-controller.k8s.io', 'kubernetes'],
+]);
 
 /** Kubernetes' own size for a slice, which bounds what one change sends to every infra Node. */
 const SLICE_SIZE = 100;
 
-type Endpoint = NonNullable<EndpointSlice['endpoints']>[number];
-
-export interface Backend {
-  instance: VmiRecord;
-  /** `draining`: its Pods are terminating but still answer, and kube-proxy uses it when nothing is ready. */
-  state: 'ready' | 'draining' | 'unready';
-}
-
-export interface SliceInput {
+/** What a mirror's EndpointSlices and v1 Endpoints should hold. */
+export interface WantedEndpoints {
   mirror: Service;
   labels: StringMap;
-  ports: Port[];
-  backends: Backend[];
+  /** The mirror's ports, whose `targetPort` is the tenant's node port. */
+  ports: ServicePort[];
+  endpoints: SliceEndpoint[];
 }
 
 export interface SlicePlan {
   create: Draft<EndpointSlice>[];
   replace: EndpointSlice[];
-  /** To be done last, so that no address is ever missing from all slices. */
+  /** These are deleted last, so that no address is ever missing from all slices. */
   remove: EndpointSlice[];
 }
 
-export function isOurSlice({ metadata }: EndpointSlice): boolean {
-  return metadata.labels?.[SLICE_MANAGER_LABEL] === OUR_MANAGER;
+export function serviceNameOf({ metadata }: EndpointSlice): string {
+  return metadata.labels?.[SLICE_SERVICE_LABEL] ?? '';
 }
 
-export function readyEndpoints(slice: EndpointSlice): Endpoint[] {
+export function writerOf({ metadata }: EndpointSlice): 'underkube' | 'go' | 'kubernetes' | 'other' {
+  return WRITERS.get(metadata.labels?.[SLICE_MANAGER_LABEL]) ?? 'other';
+}
+
+export function readyEndpoints(slice: EndpointSlice): SliceEndpoint[] {
   return (slice.endpoints ?? []).filter(({ conditions }) => conditions?.ready !== false);
 }
 
 /** The writes that turn our slices of a mirror into the wanted ones. An address stays in the slice that it is in. */
-export function planSlices(input: SliceInput, existing: EndpointSlice[]): SlicePlan {
+export function planSlices(wanted: WantedEndpoints, existing: EndpointSlice[]): SlicePlan {
   const plan: SlicePlan = { create: [], replace: [], remove: [] };
-  const families = input.mirror.spec?.ipFamilies ?? [];
+  const families = wanted.mirror.spec?.ipFamilies ?? [];
   plan.remove.push(...existing.filter(({ addressType }) => !families.includes(addressType)));
   for (const family of families) {
     const current = new Map(
       existing.filter((one) => one.addressType === family).map((one) => [one.metadata.name, one]),
     );
-    for (const [name, endpoints] of pack(input, family, current)) {
-      const slice = sliceOf(input, name, family, endpoints);
+    for (const [name, endpoints] of distribute(wanted, family, current)) {
+      const slice = sliceOf(wanted, name, family, endpoints);
       const old = current.get(name);
       if (!old) plan.create.push(slice);
       else if (endpoints.length === 0) plan.remove.push(old);
@@ -62,74 +72,67 @@ export function planSlices(input: SliceInput, existing: EndpointSlice[]): SliceP
   return plan;
 }
 
-/** `slice` as an update of `old`, keeping the labels and annotations that others put on it. */
-export function inPlaceOf(old: EndpointSlice, slice: Draft<EndpointSlice>): EndpointSlice {
-  const { labels, ownerReferences } = slice.metadata;
-  return { ...slice, metadata: { ...old.metadata, labels: { ...old.metadata.labels, ...labels }, ownerReferences } };
+/** `draft` as an update of `old`, keeping the labels and annotations that others put on it. */
+export function inPlaceOf<T extends KubeObject>(old: T, draft: Draft<T>): Draft<T> & KubeObject {
+  const { labels, ownerReferences } = draft.metadata;
+  return { ...draft, metadata: { ...old.metadata, labels: { ...old.metadata.labels, ...labels }, ownerReferences } };
 }
 
-function pack(
-  { mirror, backends }: SliceInput,
+export function endpointsOfFamily({ endpoints }: WantedEndpoints, family: string | undefined): SliceEndpoint[] {
+  return endpoints.filter(({ addresses }) => familyOf(addresses[0] ?? '') === family);
+}
+
+export function endpointPorts({
+  ports,
+}: WantedEndpoints): { name: string; protocol?: string; port: number; appProtocol?: string }[] {
+  return ports.map(({ name = '', protocol, appProtocol, targetPort }) => ({
+    name,
+    protocol,
+    port: Number(targetPort),
+    ...(appProtocol && { appProtocol }),
+  }));
+}
+
+/** The owner reference that has Kubernetes delete an object with its mirror. */
+export function ownedBy({ metadata: { name, uid } }: Service): NonNullable<Metadata['ownerReferences']> {
+  return [{ apiVersion: 'v1', kind: 'Service', name, uid, controller: true }];
+}
+
+/** Spreads the endpoints of one family over slices, by slice name. A slice that is left with none is to be removed. */
+function distribute(
+  wanted: WantedEndpoints,
   family: string,
   current: Map<string, EndpointSlice>,
-): Map<string, Endpoint[]> {
-  const unplaced = new Map<string, Endpoint>();
-  for (const { instance, state } of backends) {
-    const address = instance.endpoints.find((ip) => familyOf(ip) === family);
-    if (!address) continue;
-    const ready = instance.ready && state === 'ready';
-    const terminating = instance.ready && state === 'draining';
-    const conditions = { ready, serving: ready || terminating, terminating };
-    unplaced.set(address, { addresses: [address], conditions, ...(instance.host && { nodeName: instance.host }) });
-  }
-  const take = (address = ''): Endpoint[] => {
+): Map<string, SliceEndpoint[]> {
+  const unplaced = new Map(endpointsOfFamily(wanted, family).map((endpoint) => [endpoint.addresses[0], endpoint]));
+  const take = ({ addresses: [address] }: SliceEndpoint): SliceEndpoint[] => {
     const endpoint = unplaced.get(address);
     unplaced.delete(address);
     return endpoint ? [endpoint] : [];
   };
-
-  const packed = new Map<string, Endpoint[]>();
-  for (const [name, { endpoints }] of current)
-    packed.set(
-      name,
-      (endpoints ?? []).flatMap(({ addresses }) => take(addresses[0])),
-    );
+  const slices = new Map([...current].map(([name, { endpoints }]) => [name, (endpoints ?? []).flatMap(take)]));
   const rest = [...unplaced.values()];
   for (let index = 0; rest.length > 0; index++) {
-    const name = `${mirror.metadata.name}-${family.toLowerCase()}-${index}`;
-    const held = packed.get(name) ?? [];
-    packed.set(name, [...held, ...rest.splice(0, Math.max(SLICE_SIZE - held.length, 0))]);
+    const name = `${wanted.mirror.metadata.name}-${family.toLowerCase()}-${index}`;
+    const placed = slices.get(name) ?? [];
+    slices.set(name, [...placed, ...rest.splice(0, Math.max(SLICE_SIZE - placed.length, 0))]);
   }
-  return packed;
+  return slices;
 }
 
 function sliceOf(
-  { mirror, labels, ports }: SliceInput,
+  wanted: WantedEndpoints,
   name: string,
   family: string,
-  endpoints: Endpoint[],
+  endpoints: SliceEndpoint[],
 ): Draft<EndpointSlice> {
-  const owner = {
-    apiVersion: 'v1',
-    kind: 'Service',
-    name: mirror.metadata.name,
-    uid: mirror.metadata.uid,
-    controller: true,
-  };
+  const { mirror } = wanted;
+  const labels = { ...wanted.labels, [SLICE_SERVICE_LABEL]: mirror.metadata.name, [SLICE_MANAGER_LABEL]: OUR_MANAGER };
   return {
-    metadata: {
-      name,
-      labels: { ...labels, [SLICE_SERVICE_LABEL]: owner.name, [SLICE_MANAGER_LABEL]: OUR_MANAGER },
-      ownerReferences: [owner],
-    },
+    metadata: { name, labels, ownerReferences: ownedBy(mirror) },
     addressType: family,
     endpoints,
-    ports: ports.map(({ name: portName = '', protocol, appProtocol, targetPort }) => ({
-      name: portName,
-      protocol,
-      port: Number(targetPort),
-      ...(appProtocol && { appProtocol }),
-    })),
+    ports: endpointPorts(wanted),
   };
 }
 
