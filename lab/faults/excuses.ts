@@ -3,8 +3,6 @@ export const EXCUSES = {
   earlierAddress: 'A Service lost an address that it had given up by an earlier change of type',
   unidentifiedNode: 'A Node stayed uninitialized, because its machine went before it could be identified',
   leakBetweenLeaders: 'CloudStack kept an address whose journal was lost between two leaders',
-  selectorKept: 'A Local Service kept its selector, because slices would hold no address',
-  emptySlicesRetried: 'Such a Service was still being retried, and said so',
   routedByKubernetes: "A mirror that selects VMs had no slices to check, since the infra's controllers do not run",
 };
 

@@ -1,5 +1,4 @@
 import assert from 'node:assert/strict';
-import { loadBalancerName } from '../../src/cloud/load-balancers.ts';
 import type { Node, Service } from '../../src/kube/objects.ts';
 import { addressesOf, CLEANUP_FINALIZER, SHUTDOWN_TAINT, taintsOf, UNINITIALIZED_TAINT } from '../objects.ts';
 import { AddressHistory } from './address-history.ts';
@@ -49,15 +48,12 @@ export class Invariants {
       wanted.map(({ service }) => service.metadata.name).sort(),
       'deleted Services are gone',
     );
-    const waiting = services.filter(waitsForEndpoints);
-    waiting.forEach(() => excuse('emptySlicesRetried'));
     for (const service of services) checkService(service);
     const exposed = services
       .filter(({ spec }) => spec?.type === 'LoadBalancer')
       .map((service) => ({ service, podNodes: podNodes.get(service.metadata.name) ?? [] }));
     await this.#world.checkLoadBalancers(exposed, members, excuse);
-    const retried = backingOff.filter((key) => !waiting.some((one) => key === `services ${loadBalancerName(one)}`));
-    assert.deepEqual(retried, [], 'no work is still being retried');
+    assert.deepEqual(backingOff, [], 'no work is still being retried');
   }
 }
 
@@ -87,11 +83,6 @@ function checkService(service: Service): void {
   assert.equal(condition?.status, exposed ? 'True' : undefined, `${name} is Ready only as a LoadBalancer`);
   // Having nowhere to send traffic can be the truth, and the world checks whether it is.
   const { reason = 'Provisioned', message = '' } = condition ?? {};
-  const settled = ['Provisioned', 'NoBackends'].includes(reason) || waitsForEndpoints(service);
+  const settled = ['Provisioned', 'NoBackends'].includes(reason);
   assert.ok(settled, `${name} still reports ${reason}: ${message}`);
-}
-
-function waitsForEndpoints({ spec, status }: Service): boolean {
-  const saysSo = status?.conditions?.some(({ message }) => message.includes('would hold no address'));
-  return spec?.externalTrafficPolicy === 'Local' && saysSo === true;
 }

@@ -37,8 +37,10 @@ export async function kubevirtWorld(lab: Lab): Promise<World> {
     member.labels = zoneOf(host);
     return `${member.name} migrates to ${host}`;
   };
+  // Each edit has a new port, because underkube yields to an operator who puts the same value back.
+  let port = 9;
   const tamper = async (service: Service): Promise<string> => {
-    await infra.services.patch(loadBalancerName(service), { spec: { ports: [{ port: 9 }] } }).catch((error) => {
+    await infra.services.patch(loadBalancerName(service), { spec: { ports: [{ port: port++ }] } }).catch((error) => {
       if (!hasCode(error, 404)) throw error;
     });
     return `an operator edits the ports of the mirror of ${service.metadata.name}`;
@@ -122,9 +124,7 @@ function checkRouting(
   const isLocal = service.spec?.externalTrafficPolicy === 'Local';
   const selectsVms = mirror.spec?.selector?.[CLUSTER_LABEL] !== undefined;
   const backends = members.filter((one) => one.state === 'running' && (!isLocal || podNodes.includes(one.name)));
-  // A selector is not given up for slices that would be empty.
-  if (isLocal && selectsVms && backends.length === 0) excuse('selectorKept');
-  else assert.equal(selectsVms, !isLocal, `the mirror of ${name} selects VMs unless it is Local`);
+  assert.equal(selectsVms, !isLocal, `the mirror of ${name} selects VMs unless it is Local`);
   if (!isLocal) assert.deepEqual(mirror.spec?.selector, VM_SELECTOR);
   // Slices from a Local past stay until Kubernetes' own take over, which here is never.
   if (!isLocal && slices.length === 0) return excuse('routedByKubernetes');

@@ -16,7 +16,6 @@ export interface Observed {
 /** The changes that docs/migrating.md announces. */
 export const EXCEPTIONS = {
   ranges: "a Service's own source ranges began to apply",
-  policy: 'a traffic policy that the tenant changed under Go began to apply',
 };
 
 /** An annotation that the tenant adds under underkube, and that is meant to reach the mirror. */
@@ -24,7 +23,6 @@ export const NOTE_ANNOTATION = 'example.com/note';
 
 /** These do no work on a mirror. The annotation of source ranges counts among the ranges. */
 const IDLE_ANNOTATIONS = ['underkube.io/', 'meta.helm.sh/', NOTE_ANNOTATION, RANGES_ANNOTATION];
-const ROUTE_FACTS = ['traffic policy', 'selector', 'ready endpoints', 'v1 Endpoints'];
 
 export function serviceFacts({ service, mirror, slices, endpoints }: Observed): Facts {
   const address = addressesOf(service).join();
@@ -57,26 +55,11 @@ export function nodeFacts(node: Node | undefined): Facts {
   };
 }
 
-/**
- * The exception that lets a fact of this Service take this value, if any does. `baseline` holds the facts as the Go
- * provider left them, and `podAddresses` are the addresses of the VMs that have the Service's Pods.
- */
-export function exceptionFor(
-  { fact, value }: { fact: string; value: string },
-  { service, baseline, podAddresses }: { service: Service; baseline: Facts; podAddresses: string[] },
-): string | undefined {
-  if (fact === 'source ranges') {
-    // underkube closes IPv6 with ::/128 when a dual-stack Service has only IPv4 ranges.
-    const areOwn = value !== '' && value.replace(/,::\/128$/, '') === rangesOf(service);
-    return areOwn ? EXCEPTIONS.ranges : undefined;
-  }
-  if (!ROUTE_FACTS.includes(fact) || baseline['traffic policy'] === service.spec?.externalTrafficPolicy) {
-    return undefined;
-  }
-  // Even a new policy may not cut off a VM that served.
-  const holds = (endpoints: string | undefined, ip: string) => `,${endpoints}`.includes(`,${ip} on `);
-  const isGap = fact === 'ready endpoints' && podAddresses.some((ip) => holds(baseline[fact], ip) && !holds(value, ip));
-  return isGap ? undefined : EXCEPTIONS.policy;
+/** The exception that lets a fact of this Service take this value, if any does. */
+export function exceptionFor(service: Service, fact: string, value: string): string | undefined {
+  // underkube closes IPv6 with ::/128 when a dual-stack Service has only IPv4 ranges.
+  const areOwnRanges = fact === 'source ranges' && value !== '' && value.replace(/,::\/128$/, '') === rangesOf(service);
+  return areOwnRanges ? EXCEPTIONS.ranges : undefined;
 }
 
 function rangesOf({ spec, metadata }: Service): string {

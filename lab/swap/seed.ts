@@ -9,7 +9,6 @@ import type { Lab } from '../lab.ts';
 import type { Product } from '../product.ts';
 import { eventually } from '../waits.ts';
 import { editsUnderGo, harmlessEdits } from './edits.ts';
-import { EXCEPTIONS } from './facts.ts';
 import { planScenario, type Scenario } from './scenario.ts';
 import { Site } from './site.ts';
 import { Witness } from './witness.ts';
@@ -138,15 +137,14 @@ class Swap {
   async #goBack(): Promise<void> {
     await this.#provider?.stop();
     this.#start('go');
-    // A new policy can have moved a mirror to our slices, which the Go provider need not keep current.
-    await this.#checkServing(this.#site.witness.exceptions.get(EXCEPTIONS.policy));
+    await this.#checkServing();
   }
 
   /** A new port on every Service shows that the provider serves, and that it has had its turn at each mirror. */
-  async #checkServing(slicesMayLag?: Set<string>): Promise<void> {
+  async #checkServing(): Promise<void> {
     const site = this.#site;
     await Promise.all(site.scenario.services.map((planned) => site.addPort(planned)));
-    await this.#until(() => site.checkPorts({ slicesMayLag }));
+    await this.#until(() => site.checkPorts());
     await site.witness.quiet();
     this.#checkAlive();
   }

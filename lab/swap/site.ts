@@ -121,7 +121,7 @@ export class Site {
   }
 
   /** Each Service's ports have reached its mirror, and the slices that a provider or Kubernetes writes for it. */
-  checkPorts({ slicesMayLag = new Set<string>() } = {}): void {
+  checkPorts(): void {
     for (const planned of this.scenario.services) {
       const { name } = planned;
       const { mirror, slices } = this.witness.observe(planned);
@@ -132,7 +132,7 @@ export class Site {
       };
       const targets = mirror?.spec?.ports?.map(({ targetPort }) => targetPort);
       compare('the mirror', targets);
-      if (this.hasThirdPartySlices || slicesMayLag.has(name)) continue;
+      if (this.hasThirdPartySlices) continue;
       for (const slice of slices.filter((each) => readyEndpoints(each).length > 0)) {
         const ports = slice.ports?.map(({ port }) => port);
         compare(`the slice ${slice.metadata.name}`, ports);

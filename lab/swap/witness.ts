@@ -100,12 +100,7 @@ export class Witness {
   }
 
   #exceptionFor(name: string, fact: string, value: string): string | undefined {
-    const { machines, services } = this.#scenario;
-    const planned = services.find((each) => each.name === name);
-    const baseline = this.#baseline?.get(name);
-    if (!planned || !baseline) return undefined;
-    const withPods = machines.filter((machine) => planned.podNodes.includes(machine.name));
-    const podAddresses = withPods.map(({ options }) => options.addresses[0]);
-    return exceptionFor({ fact, value }, { service: this.observe(planned).service, baseline, podAddresses });
+    const planned = this.#scenario.services.find((each) => each.name === name);
+    return planned && exceptionFor(this.observe(planned).service, fact, value);
   }
 }

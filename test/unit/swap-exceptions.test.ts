@@ -2,7 +2,6 @@ import { expect, test } from 'vitest';
 import { newService } from '../../lab/objects.ts';
 import { exceptionFor, EXCEPTIONS } from '../../lab/swap/facts.ts';
 
-const baseline = { 'traffic policy': 'Cluster', 'ready endpoints': '10.0.0.1 on a,10.0.0.2 on b' };
 const RANGES = { loadBalancerSourceRanges: ['10.1.0.0/16'] };
 const LOCAL = { externalTrafficPolicy: 'Local' };
 
@@ -13,14 +12,12 @@ test.each([
   [{}, 'source ranges', '', undefined],
   [{}, 'selector', '', undefined],
   [{}, 'ready endpoints', '10.0.0.1 on a', undefined],
-  [LOCAL, 'selector', '', EXCEPTIONS.policy],
-  [LOCAL, 'ready endpoints', '10.0.0.1 on a', EXCEPTIONS.policy],
-  [LOCAL, 'ready endpoints', '10.0.0.2 on b', undefined],
+  [LOCAL, 'traffic policy', 'Local', undefined],
   [LOCAL, 'address', '192.0.2.9', undefined],
 ])(
   'in the swap test, a Service with %j whose %s becomes "%s" has the exception: %s',
   (options, fact, value, wanted) => {
     const service = newService('web', { externalTrafficPolicy: 'Cluster', ...options });
-    expect(exceptionFor({ fact, value }, { service, baseline, podAddresses: ['10.0.0.1'] })).toBe(wanted);
+    expect(exceptionFor(service, fact, value)).toBe(wanted);
   },
 );
