@@ -1,8 +1,8 @@
 import type { FlagTable } from './flags/parser.ts';
 
-/** All that the process was given. */
+/** The arguments, environment and signal that a command runs with. */
 export interface Invocation {
-  /** The file name that it was run by. */
+  /** The file name that the program was started under. */
   program: string;
   /** The arguments after the command's name. */
   args: string[];

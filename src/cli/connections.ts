@@ -87,7 +87,10 @@ export class Connections {
     return this.#tenant;
   }
 
-  /** The cluster that vouches for readers of metrics: the one named, else the Pod's own, else the tenant. */
+  /**
+   * The cluster that authenticates or authorizes readers of /metrics. It is the one that `file` names, or else the one
+   * that this Pod runs in, or else the tenant.
+   */
   delegate(flag: string, file: string | undefined): KubeClient {
     if (file) return this.#load('auth', flag, { file });
     const inAnotherCluster = this.#flags.kubeconfig && this.#isInCluster();
@@ -105,7 +108,7 @@ export class Connections {
 
   #load(name: string, setting: string, source: KubeconfigSource, telemetry = this.#telemetry): KubeClient {
     const { env } = this.#invocation;
-    // The source is extended and not copied, because the text of one that follows a Secret is updated in place.
+    // `source` is not copied, because a kubeconfig that comes from a Secret has its text updated in that same object.
     return readSetting(setting, () => KubeClient.load(name, Object.assign(source, { env }), telemetry));
   }
 

@@ -40,7 +40,7 @@ export class Election {
   readonly #client: KubeClient;
   readonly #options: ElectionOptions;
   readonly #leases: Api<Lease>;
-  /** The Lease as last seen. It expires when it has not changed for its duration on our clock, since the holder's clock may differ. */
+  /** The Lease as last seen, and when it last changed. Expiry is timed on our clock, since the holder's may differ. */
   #seen: { lease: Lease; since: number } | undefined;
 
   constructor(client: KubeClient, options: ElectionOptions) {

@@ -73,7 +73,7 @@ function select(text: string, folder: string, master: string | undefined): Selec
   const document = checked(KubeconfigDocument, parseYaml(text) ?? {});
   const clusters = document.clusters?.map(({ name, cluster }) => ({
     name,
-    // A name that was meant for the kubeconfig's server does not hold for another.
+    // The kubeconfig's `tls-server-name` does not apply to the server that `--master` names.
     cluster: master ? { ...cluster, server: master, 'tls-server-name': undefined } : cluster,
   }));
   // client-node reads every user's `token-file` as it loads, and would run a plugin in its own way.

@@ -38,7 +38,7 @@ const User = z.object({
   'as-uid': text,
   'as-groups': z.nullish(texts),
   'as-user-extra': z.nullish(z.record(z.string(), texts)),
-  // As in client-go, these two are checked only for the current context's user.
+  // As in client-go, `exec` and `auth-provider` are validated only for the current context's user.
   exec: z.optional(z.unknown()),
   'auth-provider': z.optional(z.unknown()),
 });

@@ -17,7 +17,7 @@ export interface RequestDefaults {
   headers: OutgoingHttpHeaders;
   /** The server URL's own path, which proxies such as Rancher have. */
   pathPrefix: string;
-  /** The plugin's credential that these were made with. */
+  /** The credential from an exec plugin or auth provider that these defaults were made with. */
   issued: IssuedCredential | undefined;
 }
 
@@ -31,9 +31,9 @@ export class Kubeconfig {
   #text: string;
   #context: CurrentContext;
   #issued: IssuedCredential | undefined;
-  /** The last that could be made from this context. */
+  /** The most recent request defaults that were successfully made from this context. */
   #lastGood: RequestDefaults | undefined;
-  /** The latest refresh. One that failed is kept too, so that a broken plugin is not run for every request. */
+  /** The latest refresh. It is kept even if it failed, so that a broken plugin is not run for every request. */
   #refresh: Promise<RequestDefaults> | undefined;
   #state: 'refreshing' | 'good' | 'failed' = 'failed';
   #refreshAt = 0;

@@ -41,11 +41,11 @@ export class Transport {
     this.#options = options;
   }
 
-  /** Only a 429 is retried here, since nothing was done. Any other failure is the caller's to judge. */
+  /** Only a 429 is retried here, since the server did not act on the request. Any other failure goes to the caller. */
   async send<T>(call: Call): Promise<T> {
     for (let attempt = 1; ; attempt++) {
       const defaults = this.#options.kubeconfig.freshDefaults ?? (await this.#awaitDefaults(call));
-      // After the credentials, since a replica can lose its Lease while it waits for a slow plugin.
+      // The throttle may check that we still lead. It runs after the credential plugin, which can outlast the Lease.
       await this.#options.throttle?.();
       const { reply, text } = await this.#exchange(defaults, call);
       if (isSuccess(reply)) return this.#parse(call, text);
@@ -61,7 +61,7 @@ export class Transport {
     const { reply, text } = await this.#exchange(defaults, call, (chunk) => {
       for (const line of splitter.push(chunk)) onLine(line);
     });
-    // The caller's own back-off starts far shorter.
+    // Retry-After is obeyed here, because the caller's own back-off would retry much sooner.
     if (reply.statusCode === 429) await pause(retryAfterMs(reply), call.signal);
     if (!isSuccess(reply)) throw this.#apiError(call, reply, text);
   }

@@ -24,7 +24,7 @@ export type Read<Node> = Node extends { keys: infer Keys }
 
 export interface Reading<T> {
   value: T;
-  /** Each starts with its key. No value is quoted, since one of them may be a credential. */
+  /** Each problem starts with its config key. It never quotes the value, which may be a credential. */
   problems: string[];
   warnings: string[];
 }

@@ -3,7 +3,7 @@ import ipaddr from 'ipaddr.js';
 
 export type Family = 'IPv4' | 'IPv6';
 
-/** The one spelling of an IP address, or undefined for anything else, an address with a zone included. */
+/** The canonical form of an IP address. It is undefined for any other text, and for an IPv6 address with a zone. */
 export function canonicalIp(text: string): string | undefined {
   // ipaddr.js alone would take lax forms such as 010.1 for IPv4.
   const version = text.includes('%') ? 0 : isIP(text);
@@ -11,7 +11,7 @@ export function canonicalIp(text: string): string | undefined {
   return version === 4 ? text : ipaddr.process(text).toString();
 }
 
-/** The one spelling of a CIDR, with its host bits cleared, or undefined for anything else. */
+/** The canonical form of a CIDR, with its host bits cleared, or undefined for any other text. */
 export function canonicalCidr(text: string): string | undefined {
   const [, address = '', bits] = /^([^/%]+)\/(\d{1,3})$/.exec(text) ?? [];
   if (!isIP(address) || !ipaddr.isValidCIDR(text)) return undefined;

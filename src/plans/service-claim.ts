@@ -11,7 +11,7 @@ export const CLEANUP_FINALIZER = 'service.kubernetes.io/load-balancer-cleanup';
 /** The annotations and the finalizer that a Service still lacks before we may make a load balancer for it. */
 export interface Claim {
   annotations: StringMap;
-  /** The whole new list. */
+  /** The Service's complete new list of finalizers, since a merge patch replaces a list. */
   finalizers?: string[];
 }
 

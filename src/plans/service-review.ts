@@ -20,7 +20,10 @@ export function whyNoLoadBalancer(service: Service): TerminalError | undefined {
   return sourceRangesOf(service).error ?? (noNodePorts && new TerminalError(noNodePorts));
 }
 
-/** Every cloud reaches the Nodes on their node ports. Under admission none is allocated yet, so only an opt-out counts. */
+/**
+ * Every cloud sends traffic to node ports. A Service under admission has none allocated yet, so a missing node port is
+ * reported only with `allocateLoadBalancerNodePorts: false`.
+ */
 function reviewNodePorts({ spec }: Service): Notice[] {
   const bare = spec?.allocateLoadBalancerNodePorts === false ? spec.ports?.filter(({ nodePort }) => !nodePort) : [];
   if (!bare?.length) return [];

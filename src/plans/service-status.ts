@@ -6,7 +6,7 @@ export const READY_CONDITION = 'underkube.io/Ready';
 
 const MAX_MESSAGE_LENGTH = 8_192;
 
-/** The parts of a Service's status that must change. Each list is whole. */
+/** The parts of a Service's status that must change. Each list replaces the Service's present one. */
 export interface StatusChange {
   ingress?: Ingress[];
   conditions?: Condition[];
@@ -33,7 +33,7 @@ export function ingressAddresses(ingress: Ingress[]): string[] {
   return ingress.flatMap(({ ip, hostname }) => ip ?? hostname ?? []);
 }
 
-/** What a Service's status should say of its load balancer, where it does not yet. */
+/** Plans the changes that make a Service's status show this ingress and these notices. */
 export function planStatus(service: Service, ingress: Ingress[], notices: Notice[], now: Date): StatusChange {
   const change: StatusChange = {};
   if (!isDeepStrictEqual(ingressOf(service).map(comparable), ingress.map(comparable))) change.ingress = ingress;

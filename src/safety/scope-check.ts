@@ -22,7 +22,7 @@ export class ScopeCheck {
   readonly #searches = new ExpiringCache<boolean>({ valueMs: () => RECHECK_MS, failureMs: 0 });
   #confirmedServer: string | undefined;
 
-  /** Call it when the cloud is started. */
+  /** Construct the check when the cloud is started, so that it records the server that fills the cloud's cache. */
   constructor(machines: Machines, nodes: WatchCache<Node>) {
     this.#machines = machines;
     this.#nodes = nodes;
@@ -38,7 +38,10 @@ export class ScopeCheck {
     return true;
   }
 
-  /** Whether absence can be believed. That is also so while no Node names a machine, since nothing could confirm the scope. */
+  /**
+   * Whether a "not found" from the infra can be trusted. This is also true while no Node has a providerID of this
+   * cloud, since nothing could then confirm the scope.
+   */
   async isConfirmed(): Promise<boolean> {
     const server = this.#machines.server();
     if (this.#confirmedServer === server) return true;

@@ -5,12 +5,15 @@ import type { Authorize } from './delegated-auth.ts';
 
 export interface HealthOptions {
   isReady: () => boolean;
-  /** Served to anyone. A trailing `*` matches any rest. */
+  /** The paths that need no authorization. One that ends in `*` matches every path with that prefix. */
   openPaths: string[];
   authorize: Authorize;
 }
 
-/** The probes say nothing of the infra: a restart cannot mend it, and the webhook must stay reachable to fail open fast. */
+/**
+ * The probes do not depend on the infra. A restart cannot mend the infra, and the webhook must stay reachable during an
+ * outage so that it can admit objects without delay.
+ */
 export function healthHandler(
   { isReady, openPaths, authorize }: HealthOptions,
   { log, metrics }: ProcessTelemetry,

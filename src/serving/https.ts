@@ -21,18 +21,18 @@ export interface ServeOptions {
   /** Lets the next Pod listen beside this one on the host's network. */
   reusePort: boolean;
   tls: { minVersion: SecureVersion; ciphers?: string; ecdhCurve?: string };
-  /** Asked again and again, so that a renewed certificate is served with no restart. */
+  /** This function is polled, so that a renewed certificate is served with no restart. */
   keyPair: () => KeyPair;
   handler: RequestListener;
 }
 
 /** Files are polled, because a Secret volume changes by a swap of symbolic links that watches miss. */
 const CERTIFICATE_POLL_MS = 1_000;
-/** For a handshake, and then for a whole request. The API server gives up on a webhook sooner. */
+/** How long a client has for its handshake, and then for a whole request. The API server gives up on a webhook sooner. */
 const CLIENT_TIMEOUT_MS = 5_000;
 /** Longer than the 90 s that Go keeps an idle connection, so that a close never races a request. */
 const KEEP_ALIVE_MS = 120_000;
-/** For a client that does not read its answer. */
+/** How long a connection may stall, as when a client does not read its answer. */
 const STALL_MS = 30_000;
 /** An API server opens one connection for each request that it has in flight, and allows 200 writes at once by default. */
 const MAX_CONNECTIONS = 1_000;
@@ -101,7 +101,10 @@ async function listen(options: ServeOptions, pair: KeyPair): Promise<Server> {
   return server;
 }
 
-/** Past the limit the oldest connection goes. Refusing the newest would let idle clients lock the API server out. */
+/**
+ * Closes the oldest connection when there are too many. Refusing the newest would let idle clients lock the API server
+ * out.
+ */
 function limitConnections(server: Server): void {
   const open = new Set<Duplex>();
   server.on('connection', (socket) => {
@@ -111,7 +114,7 @@ function limitConnections(server: Server): void {
   });
 }
 
-/** Requests in hand get the time that an admission may take. */
+/** Stops listening, and gives the requests in flight as long as an admission may take before closing their connections. */
 async function close(server: Server): Promise<void> {
   const closed = new AbortController();
   server.close(() => closed.abort());

@@ -22,7 +22,7 @@ export type AdmissionRequest = z.infer<typeof AdmissionReview>['request'];
 
 export interface Mutation {
   operations: Operation[];
-  /** kubectl prints these at once. */
+  /** Admission warnings, which kubectl prints to the user who made the request. */
   warnings?: string[];
 }
 

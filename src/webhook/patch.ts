@@ -19,7 +19,10 @@ export function setEntries(path: string, current: unknown, entries: Record<strin
   }));
 }
 
-/** Base64 for the API server. It is applied here first: a patch that fails there fails the user's request. */
+/**
+ * Encodes a patch in base64. The patch is tried on `object` first, because one that fails in the API server would fail
+ * the user's request.
+ */
 export function encodePatch(object: unknown, operations: Operation[]): string {
   jsonpatch.apply_patch(object, operations);
   return Buffer.from(JSON.stringify(operations)).toString('base64');

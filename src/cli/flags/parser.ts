@@ -8,7 +8,7 @@ export interface Flag<T> {
   parse: (text: string) => T;
   /** The text to parse when the flag is not given. Without one, its value is then undefined. */
   default?: string;
-  /** Empty for a flag that is accepted for the Go providers' sake and does nothing. */
+  /** The help text. It is empty for a flag of the Go providers that we accept and ignore. */
   help: string;
   short?: string;
   /** A repeat of the flag adds to its comma-separated list, as with pflag's string slices. Otherwise the last one wins. */

@@ -2,7 +2,7 @@ import { ecdhCurveOf } from '../../serving/tls-curves.ts';
 import type { FlagTable } from './parser.ts';
 import * as is from './types.ts';
 
-/** What every command needs to reach both sides. */
+/** The flags that every command needs to reach the tenant and the infra. */
 export const CONNECTION_FLAGS = {
   'cloud-provider': { ...is.text('NAME'), help: 'kubevirt, external-cloudstack or kind.' },
   'cloud-config': { ...is.text('FILE'), help: "The cloud's config." },

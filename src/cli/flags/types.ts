@@ -91,7 +91,7 @@ export const tlsVersion = {
 export const cipherSuites = {
   value: 'NAMES',
   isList: true,
-  /** From IANA's names to OpenSSL's. As in Go, the list does not bind TLS 1.3. */
+  /** Converts IANA's names of cipher suites to OpenSSL's. As in Go, the list does not restrict TLS 1.3. */
   parse(given: string): string | undefined {
     const names = list('').parse(given);
     expect(

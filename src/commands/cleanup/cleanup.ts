@@ -10,7 +10,7 @@ import { listServices } from '../report/read-tenant.ts';
 import { removeAll, type Target } from './removal.ts';
 
 export interface CleanupOptions {
-  /** Without it, nothing is deleted. */
+  /** Whether `--yes` was given. Without it, nothing is deleted. */
   yes: boolean;
   tenantID?: string;
   includeUnstamped: boolean;
@@ -20,12 +20,12 @@ export interface CleanupOptions {
 
 export interface Entry {
   description: string;
-  /** The Service that it was made for. */
+  /** The Service that this object was made for. */
   service?: string;
   addresses?: string[];
   tenantID?: string;
   state: 'to remove' | 'kept' | 'removed' | 'not removed';
-  /** Why it is kept, or why it is still there. */
+  /** Why the object is kept, or why its removal did not finish. */
   reason?: string;
 }
 
@@ -33,7 +33,7 @@ export interface Cleanup {
   provider: string;
   scope: string;
   objects: Entry[];
-  /** Why nothing may be removed as asked. */
+  /** Why the command refuses to remove anything, if it does. */
   refusal?: string;
 }
 

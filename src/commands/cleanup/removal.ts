@@ -7,7 +7,7 @@ import type { Progress } from '../report/progress.ts';
 export interface Target {
   /** Identifies the object from one listing to the next. */
   key: string;
-  /** True once it is gone; false while it is on its way out. */
+  /** Deletes the object. Resolves to true once it is gone, and to false while it is still being deleted. */
   remove: () => Promise<boolean>;
 }
 
@@ -25,8 +25,8 @@ const NOT_BEGUN = 'Its turn did not come. Run this again, once those before it c
 const CAME_BACK = "It was deleted, and something made it again. Stop the cluster's provider, and run this again.";
 
 /**
- * Removes each kind once the one before it is gone. A wait costs a listing, and not a read for each object.
- * Returns what is left, with why.
+ * Removes each kind of object once the kind before it is gone. While it waits, it lists the kind again instead of reading
+ * each object. Returns the objects that are left, each with the reason.
  */
 export async function removeAll(
   listings: Listing[],

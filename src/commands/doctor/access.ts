@@ -10,14 +10,14 @@ import type { WebhookSettings } from './webhook.ts';
 /** The optional parts that the controller's flags turn on. */
 export interface DoctorSettings {
   lease?: { namespace: string; name: string };
-  /** The clusters that vouch for readers of /metrics. */
+  /** The clusters that authenticate and authorize readers of /metrics. */
   metrics?: { authentication: KubeClient; authorization: KubeClient };
   webhook?: WebhookSettings;
 }
 
 const TOKEN_REVIEWS = { group: 'authentication.k8s.io', version: 'v1', plural: 'tokenreviews' };
 const ACCESS_REVIEWS = { group: 'authorization.k8s.io', version: 'v1', plural: 'subjectaccessreviews' };
-/** The leader's clock need not agree with ours. */
+/** How far the clock of the Lease's holder may differ from ours. */
 const CLOCK_SKEW_MS = 60_000;
 
 export async function checkTenantRole(

@@ -12,8 +12,8 @@ const DAY_MS = 86_400_000;
 const RENEW = 'Renew it. With cert-manager, kubectl describe certificate says why that has not happened.';
 
 /**
- * The serving certificate, where its file is at hand, and the authority that the tenant trusts. The registration's
- * address is never dialled: the tenant wrote it, and only its API server need be able to reach it.
+ * Checks the serving certificate, if its file is here, and the authority in the webhook's `caBundle`. We never connect to
+ * the webhook's registered address, because the tenant wrote it and only the tenant's API server needs to reach it.
  */
 export function checkCertificate(file: string | undefined, target: ClientConfig | undefined, now: Date): Finding[] {
   const authorities = certificatesIn(Buffer.from(target?.caBundle ?? '', 'base64').toString());

@@ -50,7 +50,7 @@ async function report(context: DoctorContext): Promise<Report> {
 
 async function examineAll(context: DoctorContext): Promise<Examined[]> {
   const { connections, warnings, progress, signal } = context;
-  // A bad name is a usage error, and must not pass for a cluster that is missing.
+  // An invalid `--cluster-name` throws a UsageError here, so that it is not reported as a missing cluster.
   connections.clusterName();
   let provider: Provider;
   try {

@@ -19,7 +19,7 @@ import { checkWebhook } from './webhook.ts';
 
 /** The cluster to check. */
 export interface Subject extends Pick<Cluster, 'cloud' | 'controllers'> {
-  /** Absent when its kubeconfig cannot be used, which the caller reports. */
+  /** The client is absent when the tenant's kubeconfig cannot be used, which the caller reports. */
   tenant: KubeClient | undefined;
   settings: DoctorSettings;
 }

@@ -14,7 +14,7 @@ interface Trouble {
   result: 'warning' | 'failed';
 }
 
-/** Which Nodes have no machine, and what the controller would change on those that have one. */
+/** Reports the Nodes that have no machine, and what the controller would change on the other Nodes. */
 export function checkNodes(
   matches: Match[],
   { cloud, controllers }: Pick<Cluster, 'cloud' | 'controllers'>,

@@ -3,7 +3,7 @@ import { counted } from '../../lib/words.ts';
 import { firstFew, paragraphs, printable, wrap } from '../report/layout.ts';
 
 const RESULTS = { ok: 'ok', warning: 'WARNING', failed: 'FAILED' };
-/** A longer name, such as one that holds a Service's, gets a line to itself. */
+/** A check whose name is longer than this, such as one named after a Service, has its name on a line of its own. */
 const MAX_CHECK_WIDTH = 26;
 
 export function doctorText(findings: Finding[], width: number): string {

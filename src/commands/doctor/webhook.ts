@@ -20,7 +20,7 @@ export interface WebhookSettings {
 export interface Probes {
   scope: string;
   services: boolean;
-  /** A machine for the trial Node to name. */
+  /** The providerID of an existing machine, for the Node that is created as a dry run. */
   providerID: string | undefined;
 }
 
@@ -40,7 +40,7 @@ export async function checkWebhook(tenant: KubeClient, settings: WebhookSettings
   ]);
   const target = typeof registration === 'object' ? registration.webhooks?.[0]?.clientConfig : undefined;
   const made = trials.filter((trial) => trial !== undefined);
-  // Where its certificate exists the webhook is installed. Elsewhere it may be unwanted, or yet to come.
+  // If the certificate file exists, the webhook is meant to work. Otherwise the operator may not have installed it.
   const ifUnused = settings.certFile && existsSync(settings.certFile) ? 'failed' : 'warning';
   const verdict = judge(made, registration === 'absent' ? name : target, probes.scope, ifUnused);
   return [verdict, ...checkCertificate(settings.certFile, target, new Date())];
@@ -58,7 +58,10 @@ async function readRegistration(
   }
 }
 
-/** `registered` is where the API server should call, or the name that it has no registration under, or unknown. */
+/**
+ * `registered` is the webhook's `clientConfig`. It is the name of the MutatingWebhookConfiguration when that does not
+ * exist, and undefined when the `clientConfig` is unknown.
+ */
 function judge(
   trials: Trial[],
   registered: ClientConfig | string | undefined,
@@ -129,7 +132,7 @@ async function tryService(tenant: KubeClient): Promise<Trial> {
     tenant
       .api(SERVICES, 'default')
       .create({ metadata: { name: trialName() }, spec: { ...spec, ports: [{ port: 80 }] } }, { dryRun: true });
-  // The provider's own role may not create a Service, but it may patch one, and every cluster has this one.
+  // The provider's role may not create a Service, but it may patch one, and every cluster has `default/kubernetes`.
   const patch = (): Promise<Service> =>
     tenant.transport.send({
       method: 'PATCH',

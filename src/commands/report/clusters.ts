@@ -8,9 +8,9 @@ export interface Cluster {
   /** Absent when `--cluster-name` is left at its default. */
   name: string | undefined;
   cloud: Cloud;
-  /** The controllers that would run for it. */
+  /** The controllers that would run for this cluster. */
   controllers: Controllers;
-  /** Throws when its kubeconfig cannot be used. */
+  /** Makes a client for the cluster, or throws when its kubeconfig cannot be used. */
   connect: () => KubeClient;
 }
 

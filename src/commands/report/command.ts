@@ -21,7 +21,7 @@ export interface CommandContext<Own extends FlagTable> {
   given: ReadonlySet<string>;
   connections: Connections;
   telemetry: Telemetry;
-  /** What has been logged as a warning so far. Those left here are shown on stderr at the end. */
+  /** The warnings logged so far. Any that the command leaves in this set are printed on stderr when it ends. */
   warnings: Set<string>;
   progress: Progress;
   signal: AbortSignal;
@@ -54,7 +54,7 @@ export function reportCommand<Own extends FlagTable>(command: ReportCommand<Own>
 }
 
 async function run<Own extends FlagTable>(command: ReportCommand<Own>, invocation: Invocation): Promise<number> {
-  // In a manifest the flags follow the container's role.
+  // Arguments that were pasted from a manifest may start with `controller` or `webhook`, which is skipped.
   const args = invocation.args.slice(/^(controller|webhook)$/.test(invocation.args[0] ?? '') ? 1 : 0);
   const parsed = parseFlags({ ...IGNORED_FLAGS, ...RUN_FLAGS, ...OUTPUT_FLAGS, ...command.flags }, args);
   // The compiler cannot see through the spread of a generic table.

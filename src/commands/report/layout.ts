@@ -1,7 +1,7 @@
 const GAP = '  ';
 const SHOWN_ITEMS = 10;
 
-/** Tenants write some of what is shown, and must not be able to steer the operator's terminal. */
+/** Tenants write some of the text that is shown, so control characters must not reach the operator's terminal. */
 export function printable(text: string): string {
   return text.replace(/[\p{Cc}\p{Cf}\u2028\u2029]+/gu, ' ');
 }
@@ -30,7 +30,7 @@ export function wrap(lead: string, text: string, width: number): string {
   return lead + lines.join(`\n${' '.repeat(lead.length)}`);
 }
 
-/** The first few, and how many are left out. */
+/** Returns the first few items, followed by a line that says how many are left out. */
 export function firstFew(items: string[]): string[] {
   const more = items.length - SHOWN_ITEMS;
   return more > 1 ? [...items.slice(0, SHOWN_ITEMS), `and ${more} more (see -o json)`] : items;

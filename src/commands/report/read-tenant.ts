@@ -12,12 +12,12 @@ import { FOREIGN_PROVIDER_ID, machineNotFound, ownershipOf } from '../../plans/n
 // What the commands read of a tenant. Each collection is listed once, and kept as small as the controller keeps it.
 
 export interface TenantServices {
-  /** Those of type LoadBalancer. */
+  /** The Services of type LoadBalancer. */
   services: Service[];
   identity: string;
 }
 
-/** A Node with its machine, or with why it has none. `foreign` is one that belongs to another cloud. */
+/** A Node with its machine, or with a notice that says why it has none. A `foreign` Node belongs to another cloud. */
 export type Match = { node: Node } & (
   { state: 'found'; machine: Machine } | { state: 'missing' | 'refused' | 'foreign'; notice: Notice }
 );
@@ -42,7 +42,7 @@ export async function listServices(tenant: KubeClient): Promise<TenantServices> 
 
 /** Finds each Node's machine as the controller would. The cloud must have been started. It throws when the infra cannot say. */
 export async function matchNodes(nodes: Node[], { machines, scope }: Cloud): Promise<Match[]> {
-  // A live read for each Node that has no machine would make a command slow in just the case that it is run for.
+  // Only machines in the cache are looked up. A live read for each missing one would be slow when many are missing.
   const known = await machines.indexKeys();
   return mapInParallel(nodes, async (node): Promise<Match> => {
     if (ownershipOf(node, machines) === 'foreign') return { node, state: 'foreign', notice: FOREIGN_PROVIDER_ID };

@@ -10,11 +10,11 @@ export type ShownNotice = Record<keyof Notice, string>;
 
 export interface ServiceState {
   state: 'ready' | 'pending' | 'deleting' | 'ignored';
-  /** Why it is not ready, or what is wrong though it is. */
+  /** Why the Service is not ready, or a problem that it has although it is ready. */
   notice?: ShownNotice;
 }
 
-/** What a LoadBalancer Service says of itself. The controller keeps the reason for every wait in its condition. */
+/** Reads a LoadBalancer Service's state from its status, where the controller records why the Service is waiting. */
 export function stateOf(service: Service, loadBalancers: LoadBalancers, controllers: Controllers): ServiceState {
   if (!controllers.services) return { state: 'ignored', notice: TURNED_OFF };
   if (service.metadata.deletionTimestamp) return { state: 'deleting', notice: DELETING };

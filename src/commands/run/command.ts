@@ -57,7 +57,7 @@ async function run(role: Role, invocation: Invocation): Promise<number> {
   const options = { provider, telemetry, isNamed: discovers, controllers: flags.controllers, controller };
   const supervisor = new Supervisor(options, shutdown);
   await Promise.all([
-    // A webhook alone needs no tenant's kubeconfig, and must not do the cleaning up that discovery does.
+    // A process that is only a webhook does not discover tenants, because discovery also cleans up after deleted clusters.
     supervisor.run(controller ? connections.tenantSource(provider) : connections.flagSource()),
     serveHealth(flags, connections, telemetry, shutdown),
     servesWebhook && serveWebhook(flags, () => supervisor.get(cluster.name), telemetry, stop.signal),

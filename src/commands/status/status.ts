@@ -35,7 +35,7 @@ export interface ServiceStatus {
 /** A load balancer under this cluster's name that no Service of the tenant asks for. */
 export interface Orphan {
   description: string;
-  /** The Service that it was made for. */
+  /** The Service that the load balancer was made for. */
   service?: string;
   addresses: string[];
   tenantID?: string;
@@ -45,7 +45,7 @@ export interface Orphan {
 export interface Status {
   provider: string;
   scope: string;
-  /** Absent when the tenant cannot be read, and nothing else is known. */
+  /** The tenant's identity. It is absent when the tenant cannot be read. */
   tenantID?: string;
   nodes: NodeStatus[];
   services: ServiceStatus[];
@@ -57,7 +57,8 @@ export interface Status {
 /** Reads the tenant and the infra at the same time, and matches their objects. It writes nothing. */
 export async function readStatus(tenant: KubeClient, cluster: Cluster, signal: AbortSignal): Promise<Status> {
   const { cloud } = cluster;
-  // What `--controllers` turns off is still listed, since another process may serve it. The cloud config's word is final.
+  // Nodes and Services are listed even if `--controllers` turns their controller off, since another process may run it.
+  // They are left out only if the cloud config turns it off.
   const shown = enabledControllers({ nodes: true, nodeLifecycle: true, services: true }, cloud);
   cloud.start({ ...shown, services: false }, signal);
   const errors: string[] = [];

@@ -63,7 +63,7 @@ function reasons({ notices }: { notices: ShownNotice[] }): string {
   return notices.map(({ reason }) => reason).join();
 }
 
-/** Each distinct message once, after the names of those that have it. */
+/** Lists each distinct message once, after the names of the rows that have it. */
 function notes(rows: { name: string; notices: ShownNotice[] }[], width: number): string {
   const names = new Map<string, string[]>();
   for (const { name, notices } of rows) {

@@ -47,7 +47,7 @@ export class AddressWaits {
     else this.#invalid.delete(name);
   }
 
-  /** The next leader counts these Services instead. */
+  /** Forgets every wait when this replica stops leading. The next leader counts those Services in its own metrics. */
   endAll(): void {
     this.#waits.clear();
     this.#metrics.pendingLoadBalancers.set(0);

@@ -65,7 +65,10 @@ export class OrphanCollector {
     return { afterMs };
   }
 
-  /** The suspects that a live listing shows to have no Service. They are matched by UID, since labels and tags can be edited. */
+  /**
+   * Returns the load balancers that a live listing shows to have no Service. They are matched by the Service's UID,
+   * since labels and tags can be edited.
+   */
   async #confirm(suspects: Provisioned[]): Promise<Provisioned[]> {
     if (suspects.length === 0) return [];
     const wanted = new Set<string>();

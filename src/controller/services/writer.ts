@@ -34,7 +34,8 @@ export class ServiceWriter {
 
   async annotate({ metadata }: Service, annotations: Record<string, string | null>): Promise<void> {
     const { client, services } = this.#context;
-    // No one else writes these keys, so any version will do. The UID keeps them off a new Service of the same name.
+    // No one else writes these annotations, so the patch needs no resourceVersion. The UID makes it fail on a new Service
+    // of the same name.
     const patch = { metadata: { uid: metadata.uid, annotations } };
     services.remember(await client.api(SERVICES, metadata.namespace).patch(metadata.name, patch));
   }

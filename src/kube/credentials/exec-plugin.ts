@@ -27,7 +27,7 @@ export interface ExecOptions {
   cluster?: object;
   env: Environment;
   signal: AbortSignal;
-  /** It does not apply to a plugin that may be waiting for a person at the terminal. */
+  /** How long the plugin may run. There is no limit for one that may be waiting for a person at the terminal. */
   timeoutMs?: number;
 }
 
@@ -78,7 +78,7 @@ function killPlugin(child: ChildProcess, isDetached: boolean): void {
   try {
     if (child.pid !== undefined) process.kill(isDetached ? -child.pid : child.pid, 'SIGKILL');
   } catch {
-    // It has ended already.
+    // The plugin has ended already.
   }
 }
 

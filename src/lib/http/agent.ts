@@ -5,9 +5,9 @@ import { systemAuthorities, tlsOptions, type TlsSettings } from './trust.ts';
 
 export interface AgentSettings {
   server: URL;
-  /** Names the proxy and the system's authorities. */
+  /** The environment variables, which may name a proxy and the system's certificate authorities. */
   env: Environment;
-  /** Used whatever the environment says, even for a server on loopback. */
+  /** A proxy that overrides the environment's, and is used even for a server on loopback. */
   proxy?: URL;
   tls: TlsSettings;
   maxSockets?: number;

@@ -10,7 +10,7 @@ import { within } from '../time.ts';
 
 export interface Proxy {
   url: URL;
-  /** For the connection to the proxy itself. */
+  /** The TLS settings of the connection to the proxy itself. */
   tls: ConnectionOptions;
 }
 
@@ -36,7 +36,7 @@ class ForwardingAgent extends HttpProxyAgent<string> {
   }
 }
 
-/** Keeps tunnels alive. The libraries' own agents only open them, since they have no deadline for that. */
+/** Pools tunnels through a proxy. The libraries' agents only open each tunnel, under a timeout that they lack themselves. */
 class TunnelAgent extends Agent {
   readonly #proxy: Proxy;
 
@@ -79,7 +79,7 @@ function isSocks({ url }: Proxy): boolean {
   return url.protocol.startsWith('socks');
 }
 
-/** It has no `code`, so that a proxy that is down is never taken for a server that is gone. */
+/** The error has no `code`, so that callers never mistake a proxy that is down for a server that is gone. */
 function proxyError({ protocol, host }: URL, cause: unknown): Error {
   return new Error(`the proxy ${protocol}//${host} failed: ${messageOf(cause)}`, { cause });
 }

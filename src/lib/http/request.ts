@@ -2,9 +2,9 @@ import * as http from 'node:http';
 import * as https from 'node:https';
 
 export interface Timeouts {
-  /** For the whole exchange, the reply's body included. */
+  /** The limit on the whole exchange, including the reply's body. */
   totalMs?: number;
-  /** For each silence of the server, which suits a reply that may rightly take long. 0 is no limit. */
+  /** How long the server may send nothing. This suits a reply that can rightly take long. 0 means no limit. */
   silenceMs?: number;
 }
 

@@ -1,4 +1,4 @@
-import { canonicalCidr, familyOf, isWithin } from '../../../lib/ip.ts';
+import { canonicalCidr, containsCidr, familyOf } from '../../../lib/ip.ts';
 
 /** The clients that may connect, as sorted, canonical IPv4 CIDRs. An empty list admits no one, unlike in CloudStack's API. */
 export type Ranges = readonly string[];
@@ -22,17 +22,12 @@ export function sameRanges(a: Ranges, b: Ranges): boolean {
 
 /** Whether each of `inner` lies within one of `outer`. */
 export function covers(outer: Ranges, inner: Ranges): boolean {
-  return inner.every((cidr) => outer.some((candidate) => contains(candidate, cidr)));
+  return inner.every((cidr) => outer.some((candidate) => containsCidr(candidate, cidr)));
 }
 
 export function intersection(a: Ranges, b: Ranges): Ranges {
   // Two CIDRs are either disjoint or nested.
   return sortedSet([...a.filter((cidr) => covers(b, [cidr])), ...b.filter((cidr) => covers(a, [cidr]))]);
-}
-
-function contains(outer: string, inner: string): boolean {
-  const [address = '', bits] = inner.split('/');
-  return Number(outer.split('/')[1]) <= Number(bits) && isWithin(address, [outer]);
 }
 
 function sortedSet(cidrs: string[]): Ranges {

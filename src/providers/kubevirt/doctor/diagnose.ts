@@ -11,7 +11,7 @@ import { checkMembership, checkReach } from './vms.ts';
 
 const READ = ['get', 'list', 'watch'];
 
-/** Checks the infra cluster, and changes nothing. A check whose premise has failed is left out. */
+/** Checks the infra cluster, and changes nothing. A check is skipped when one that it depends on has failed. */
 export async function diagnose(infra: Infra, input: DoctorInput): Promise<Finding[]> {
   const { client, scope, inventory } = infra;
   const connection = await checkConnection(client, "the cloud config's kubeconfig");

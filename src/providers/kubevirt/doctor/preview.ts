@@ -101,7 +101,7 @@ function previewOf(observed: Observation, mirror: Service): MirrorPreview {
       ...labels.map(([key, value]) =>
         named(`label ${key} ${shownValue(mirror.metadata.labels?.[key])} -> ${shownValue(value)}`),
       ),
-      // Once a mirror is ours, its Service's condition holds these.
+      // These notices are shown only before adoption. Afterwards the Service's condition reports them.
       ...(isAdopted
         ? [...notices, ...reviewMirror(observed.service, observed.scope, mirror)].map(({ message }) => named(message))
         : []),

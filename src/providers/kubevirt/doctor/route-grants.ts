@@ -11,7 +11,7 @@ export async function checkRouteGrants(infra: Infra, { tenant, served }: DoctorI
   const { client, scope, inventory } = infra;
   const config = scope.config.loadBalancer;
   const backends = inventory.summary();
-  // The route that a new Service would get if everything were granted says which grants matter.
+  // To learn which permissions matter, choose the route that a new Service would get if all of them were granted.
   const grants = { slices: true, podsAndEndpoints: true, tenantSlices: true };
   const wantsSlices = (policy: string): boolean => {
     const { route, obstacle } = chooseRoute({

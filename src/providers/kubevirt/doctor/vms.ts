@@ -11,7 +11,7 @@ import type { Infra } from './infra.ts';
 const LABEL_FIX =
   "Put those labels in the worker VMs' spec.template.metadata.labels and restart them, or name their VMIs' labels in loadBalancer.vmSelector.";
 
-/** Whether the cluster's name picks its VMs. With `routes`, some of them must also take traffic. */
+/** Checks that the cluster's name selects some VMs. With `routes`, some of those VMs must also be able to take traffic. */
 export async function checkMembership({ client, scope, inventory }: Infra, routes: boolean): Promise<Finding> {
   const check = 'cluster name';
   const { namespace, vmSelector } = scope;
