@@ -2,7 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
-import { Connection, type Call } from '../../src/providers/kind/engine/connection.ts';
+import { EngineConnection, type EngineCall } from '../../src/providers/kind/engine/connection.ts';
 import type { Container } from '../../src/providers/kind/engine/containers.ts';
 import { Engine } from '../../src/providers/kind/engine/engine.ts';
 import { removeProxies } from '../../src/providers/kind/proxies/ownership.ts';
@@ -46,7 +46,7 @@ export class Laptop {
   readonly nodeAgent: string;
   /** Every process of the product since the last reset. */
   readonly products: Product[] = [];
-  readonly #connection: Connection;
+  readonly #connection: EngineConnection;
 
   static async start(product: EngineName): Promise<Laptop> {
     installDebianPackages([...PACKAGES.docker, ...PACKAGES[product]]);
@@ -75,7 +75,9 @@ export class Laptop {
     this.images = images;
     this.nodeAgent = join(files.folder, 'node-agent.js');
     this.socket = join(machine.directory, 'engine.sock');
-    this.#connection = new Connection([{ address: `unix://${this.socket}`, connect: { socketPath: this.socket } }]);
+    this.#connection = new EngineConnection([
+      { address: `unix://${this.socket}`, connect: { socketPath: this.socket } },
+    ]);
     this.engine = new Engine(this.#connection, createLogger('silent'));
     this.traffic = new Traffic(this.#inNetwork([process.execPath, join(files.folder, 'socket-source.js')]));
   }
@@ -89,7 +91,7 @@ export class Laptop {
   }
 
   /** Any call of the Engine API. */
-  async api<T>(method: Call['method'], path: string, body?: unknown): Promise<T> {
+  async api<T>(method: EngineCall['method'], path: string, body?: unknown): Promise<T> {
     return JSON.parse((await this.#connection.send({ method, path, body })).toString() || 'null');
   }
 

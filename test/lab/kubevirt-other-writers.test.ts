@@ -25,6 +25,45 @@ beforeEach(async () => {
 const editMirror = async (service, patch) => infra.services.patch((await infra.mirror(service)).metadata.name, patch);
 const editsOf = (product) => product.infraUser.writes().filter(({ verb, code }) => verb === 'patch' && code === 200);
 
+/** Gives the infra an admission webhook that sets this field of every Service's spec. */
+async function pinInInfra(field, value) {
+  const policies = '/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations';
+  const authority = await Authority.create('pin');
+  const server = createServer(await authority.issue({ name: 'pin' }), (request, response) => {
+    void json(request).then(({ request: { uid } }) => {
+      const patch = btoa(JSON.stringify([{ op: 'add', path: `/spec/${field}`, value }]));
+      response.end(
+        JSON.stringify({
+          apiVersion: 'admission.k8s.io/v1',
+          kind: 'AdmissionReview',
+          response: { uid, allowed: true, patchType: 'JSONPatch', patch },
+        }),
+      );
+    });
+  });
+  const port = await freePort();
+  server.listen(port, '127.0.0.1');
+  onTestFinished(async () => {
+    await infra.deleteAll(policies);
+    server.close().closeAllConnections();
+  });
+  const rules = [{ apiGroups: [''], apiVersions: ['v1'], resources: ['services'], operations: ['CREATE', 'UPDATE'] }];
+  const clientConfig = { url: `https://127.0.0.1:${port}`, caBundle: btoa(authority.cert) };
+  const namespaceSelector = { matchLabels: { 'kubernetes.io/metadata.name': infra.namespace } };
+  const webhook = {
+    name: 'pin.example.com',
+    rules,
+    clientConfig,
+    namespaceSelector,
+    admissionReviewVersions: ['v1'],
+    sideEffects: 'None',
+  };
+  await infra.post(policies, { metadata: { name: 'pin' }, webhooks: [webhook] });
+  await eventually(async () =>
+    expect((await infra.services.create(newService('probe'), { dryRun: true })).spec?.[field]).toEqual(value),
+  );
+}
+
 describe('another writer on a mirror', () => {
   test.each([
     ['externalTrafficPolicy', { spec: { externalTrafficPolicy: 'Local' } }],
@@ -64,48 +103,31 @@ describe('another writer on a mirror', () => {
   });
 
   test('a value that admission in the infra puts back within our own request is yielded too', async () => {
-    const policies = '/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations';
-    const authority = await Authority.create('pin');
-    const server = createServer(await authority.issue({ name: 'pin' }), (request, response) => {
-      void json(request).then(({ request: { uid } }) => {
-        const patch = btoa(JSON.stringify([{ op: 'add', path: '/spec/externalTrafficPolicy', value: 'Local' }]));
-        response.end(
-          JSON.stringify({
-            apiVersion: 'admission.k8s.io/v1',
-            kind: 'AdmissionReview',
-            response: { uid, allowed: true, patchType: 'JSONPatch', patch },
-          }),
-        );
-      });
-    });
-    const port = await freePort();
-    server.listen(port, '127.0.0.1');
-    onTestFinished(async () => {
-      await infra.deleteAll(policies);
-      server.close().closeAllConnections();
-    });
-    const rules = [{ apiGroups: [''], apiVersions: ['v1'], resources: ['services'], operations: ['CREATE', 'UPDATE'] }];
-    const clientConfig = { url: `https://127.0.0.1:${port}`, caBundle: btoa(authority.cert) };
-    const namespaceSelector = { matchLabels: { 'kubernetes.io/metadata.name': infra.namespace } };
-    const webhook = {
-      name: 'pin.example.com',
-      rules,
-      clientConfig,
-      namespaceSelector,
-      admissionReviewVersions: ['v1'],
-      sideEffects: 'None',
-    };
-    await infra.post(policies, { metadata: { name: 'pin' }, webhooks: [webhook] });
-    await eventually(async () =>
-      expect((await infra.services.create(newService('probe'), { dryRun: true })).spec?.externalTrafficPolicy).toBe(
-        'Local',
-      ),
-    );
-
+    await pinInInfra('externalTrafficPolicy', 'Local');
     const product = await lab.deployKubevirt();
     await tenant.expose('web');
     await says('web', 'OverriddenByInfra');
     expect(editsOf(product).length).toBeLessThan(4);
+  });
+
+  test('source ranges that admission in the infra widens are reported, and retried with back-off', async () => {
+    await pinInInfra('loadBalancerSourceRanges', ['10.0.0.0/8']);
+    await lab.deployKubevirt();
+    await tenant.expose('web', { loadBalancerSourceRanges: ['10.1.0.0/16'] });
+    await eventually(async () => expect((await condition('web'))?.message).toContain('wider than the Service asks'));
+  });
+
+  test('an edit that the infra finds invalid is not sent again', async () => {
+    const product = await lab.deployKubevirt();
+    const service = await tenant.expose('web');
+    await says('web', 'Provisioned');
+    await editMirror(service, { metadata: { annotations: { 'example.com/theirs': 'x'.repeat(200_000) } } });
+    await tenant.services.patch('web', { metadata: { annotations: { 'example.com/ours': 'x'.repeat(200_000) } } });
+    await says('web', 'MirrorRejected');
+    const refusals = () => product.infraUser.writes().filter(({ code }) => code === 422).length;
+    const before = refusals();
+    // The write of the condition may cause one more attempt.
+    await consistently(() => expect(refusals()).toBeLessThanOrEqual(before + 2), { forMs: 4_000 });
   });
 
   test('source ranges that are wider than the tenant asked are repaired every time', async () => {
@@ -209,6 +231,9 @@ describe("the allocator's reasons", () => {
     await tenant.services.patch('web', { metadata: { annotations: { [REQUEST]: '192.0.2.999' } } });
     expect(await says('web', reason)).toContain('192.0.2.999');
     expect(await tenant.address('web')).toBe(address);
+
+    await tenant.services.patch('web', { spec: { sessionAffinity: 'ClientIP' } });
+    await consistently(async () => expect((await condition('web'))?.reason).not.toBe('Provisioned'));
 
     await tenant.services.patch('web', { metadata: { annotations: { [REQUEST]: null } } });
     await says('web', 'Provisioned');

@@ -217,6 +217,40 @@ describe('a shared address', () => {
     expect(await tenant.address('cluster')).toBe('192.0.2.53');
   });
 
+  test("with the operator's key too, only Local Services that select the same Pods share one", async () => {
+    await workers(2);
+    await lab.deployKubevirt({ infraUser: INFRA_GRANTS.full, config: { infraAnnotations: { [KEY]: 'dns' } } });
+    const keyless = { ...LOCAL, annotations: {} };
+    for (const [name, port] of Object.entries({ first: 53, alike: 54 })) {
+      await tenant.expose(name, sharing(port, keyless));
+      expect(await tenant.address(name)).toBe('192.0.2.53');
+    }
+    await tenant.expose('other', sharing(55, { ...keyless, selector: { app: 'other' } }));
+    await says('other', 'InfraWarning');
+  });
+
+  test("a Local Service with Cilium's key gets the selector, without which Cilium would not share", async () => {
+    await workers(2);
+    await deploy({ annotations: { allow: ['lbipam.cilium.io/sharing-key'] } });
+    const annotations = { 'lbipam.cilium.io/sharing-key': 'dns' };
+    const service = await tenant.expose('first', { ...LOCAL, annotations });
+    await tenant.address('first');
+    expect(await infra.mirror(service)).toMatchObject({ metadata: { annotations }, spec: { selector: WORKER } });
+  });
+
+  test('a pair on slices that loses the grant keeps its address, and says what is wrong', async () => {
+    await workers(2);
+    const product = await deploy(ALLOWED);
+    for (const [name, port] of Object.entries({ tcp: 53, udp: 54 })) {
+      await tenant.expose(name, sharing(port, LOCAL));
+      await tenant.address(name);
+    }
+    await product.stop();
+    await deploy(ALLOWED, INFRA_GRANTS.standard);
+    await says('tcp', 'EndpointSlicesUnavailable');
+    expect(await tenant.address('tcp')).toBe('192.0.2.53');
+  });
+
   test('an adopted pair stays together, a new Service joins it, and no change of settings splits it', async () => {
     await workers(2);
     const pair = [await byGo('tcp', sharing(53, LOCAL)), await byGo('udp', sharing(54, LOCAL))];

@@ -44,7 +44,8 @@ export class ServiceWriter {
     const service = this.#latest(planned);
     const reported = readyCondition(service)?.message ?? '';
     const { recorder } = this.#context;
-    for (const notice of notices) {
+    // Waiting is no fault, so `Pending` goes only on the condition.
+    for (const notice of notices.filter(({ reason }) => reason !== 'Pending')) {
       if (reported.includes(notice.message)) recorder.recordStanding('Service', service, notice);
       else recorder.record('Service', service, notice);
     }

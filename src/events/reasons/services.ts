@@ -3,7 +3,7 @@ import type { ReasonTable } from './table.ts';
 /** The reasons that a Service can have on every cloud. */
 export const SERVICE_REASONS = {
   Pending: {
-    meaning: 'The infra has given no address yet. This reason is only on the condition.',
+    meaning: 'The infra has not yet given an address, or answered a new request. This reason is only on the condition.',
     fix: 'Wait.',
   },
   AddressTimeout: {

@@ -16,7 +16,7 @@ import { managesNodes } from '../../plans/controllers.ts';
 import { proxyImagesOf } from './config.ts';
 import { KindSource } from './discovery/source.ts';
 import { diagnoseKind } from './doctor/diagnose.ts';
-import { Connection } from './engine/connection.ts';
+import { EngineConnection } from './engine/connection.ts';
 import { engineEndpointsOf } from './engine/endpoints.ts';
 import { Engine } from './engine/engine.ts';
 import { kindLoadBalancers } from './load-balancers/load-balancers.ts';
@@ -27,7 +27,10 @@ import { HostPorts } from './proxies/host-ports.ts';
 export function openProvider(options: ProviderOptions, { publishPorts }: { publishPorts: boolean }): Provider {
   const { env, telemetry } = options;
   const images = proxyImagesOf(options);
-  const engine = new Engine(new Connection(engineEndpointsOf(env, process.platform, readIfPresent)), telemetry.log);
+  const engine = new Engine(
+    new EngineConnection(engineEndpointsOf(env, process.platform, readIfPresent)),
+    telemetry.log,
+  );
   const hostPorts = new HostPorts(engine);
   return {
     discoverTenants: (only) => new KindSource(engine, telemetry.log, only),

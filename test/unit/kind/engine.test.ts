@@ -10,7 +10,7 @@ import fc from 'fast-check';
 import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
 import { Authority } from '../../../lab/pki.ts';
 import { Workspace } from '../../../lab/workspace.ts';
-import { Connection, negotiate } from '../../../src/providers/kind/engine/connection.ts';
+import { EngineConnection, negotiate } from '../../../src/providers/kind/engine/connection.ts';
 import { engineEndpointsOf } from '../../../src/providers/kind/engine/endpoints.ts';
 import { packFile, unpackFile } from '../../../src/providers/kind/engine/tar.ts';
 
@@ -105,7 +105,7 @@ describe('the connection', () => {
       await serve(newEngine),
       await serve(newEngine),
     ];
-    const connection = new Connection([website, first, second]);
+    const connection = new EngineConnection([website, first, second]);
     const ask = async () => String(await connection.send({ method: 'GET', path: '/info' }));
     expect(await ask()).toBe('"/v1.50/info"');
 
@@ -134,7 +134,7 @@ describe('the connection', () => {
       () => undefined,
     );
 
-    expect((await new Connection(endpoints).info()).version).toBe('31');
+    expect((await new EngineConnection(endpoints).info()).version).toBe('31');
   });
 });
 

@@ -80,6 +80,12 @@ test.each([
     { config: EPS, grants: NONE },
     'slices none noSliceGrant',
   ],
+  [
+    'our slices, after a return to the Go provider',
+    { selector: 'none', isAdopting: true, hadOurSlices: true },
+    {},
+    'slices none',
+  ],
   ["someone else's slices", { selector: 'none', isAdopting: true }, {}, 'external none'],
   ["the first release's selector", { selector: 'vms' }, {}, 'selector vms keptRoute'],
   ["the first release's slices, without the new grants", { selector: 'none' }, { grants: GOS }, 'slices none'],

@@ -7,7 +7,7 @@ import { messageOf } from '../../../lib/errors.ts';
 import { readBody, request } from '../../../lib/http/request.ts';
 import type { EngineEndpoint } from './endpoints.ts';
 
-export interface Call {
+export interface EngineCall {
   method: 'GET' | 'POST' | 'PUT' | 'DELETE';
   path: string;
   query?: Record<string, string>;
@@ -59,7 +59,7 @@ export function negotiate(newest: string, oldest = '0.0'): string {
 }
 
 /** HTTP to the first of some endpoints that answers, and from then on to that one alone. */
-export class Connection {
+export class EngineConnection {
   #endpoints: EngineEndpoint[];
   #info: Promise<EngineInfo> | undefined;
 
@@ -75,12 +75,12 @@ export class Connection {
     return this.#info;
   }
 
-  async send(call: Call): Promise<Buffer> {
+  async send(call: EngineCall): Promise<Buffer> {
     return readBody(await this.stream(call));
   }
 
   /** Resolves with a successful reply as soon as its headers have come. */
-  async stream(call: Call): Promise<IncomingMessage> {
+  async stream(call: EngineCall): Promise<IncomingMessage> {
     const { endpoint, apiVersion } = await this.info();
     try {
       return await exchange(endpoint, { ...call, path: `/v${apiVersion}${call.path}` });
@@ -126,7 +126,7 @@ function causeOf(error: unknown): string {
   return message.startsWith('connect EACCES') ? 'this user may not use the socket' : message;
 }
 
-async function exchange({ connect, certificates }: EngineEndpoint, call: Call): Promise<IncomingMessage> {
+async function exchange({ connect, certificates }: EngineEndpoint, call: EngineCall): Promise<IncomingMessage> {
   const { method, query, body, signal, timeoutMs = TIMEOUT_MS } = call;
   const isArchive = Buffer.isBuffer(body);
   const options = {

@@ -5,7 +5,7 @@ import { messageOf } from '../../../lib/errors.ts';
 import { linesOf } from '../../../lib/lines.ts';
 import { pause } from '../../../lib/time.ts';
 import type { Logger } from '../../../telemetry/log.ts';
-import { EngineError, isNotFound, type Call, type Connection, type EngineInfo } from './connection.ts';
+import { EngineError, isNotFound, type EngineCall, type EngineConnection, type EngineInfo } from './connection.ts';
 import { parseListing, type Container, type ContainerSpec } from './containers.ts';
 import { packFile, unpackFile } from './tar.ts';
 
@@ -32,10 +32,10 @@ export type PullStep = z.infer<typeof PullStep>;
 
 /** The calls of the Docker Engine API that we use, in the form that Podman also takes. */
 export class Engine {
-  readonly #connection: Connection;
+  readonly #connection: EngineConnection;
   readonly #log: Logger;
 
-  constructor(connection: Connection, log: Logger) {
+  constructor(connection: EngineConnection, log: Logger) {
     this.#connection = connection;
     this.#log = log;
   }
@@ -84,7 +84,7 @@ export class Engine {
   }
 
   async readFile(id: string, path: string): Promise<string> {
-    const call: Call = { method: 'GET', path: `/containers/${id}/archive`, query: { path } };
+    const call: EngineCall = { method: 'GET', path: `/containers/${id}/archive`, query: { path } };
     return unpackFile(await this.#connection.send(call));
   }
 
@@ -97,7 +97,7 @@ export class Engine {
   /** Yields the lines that a container has logged. With `follow`, it also yields new lines until the container ends or that signal aborts. */
   async *logs(id: string, follow?: AbortSignal): AsyncGenerator<string> {
     const query = { stdout: 'true', stderr: 'true', follow: String(Boolean(follow)) };
-    const call: Call = { method: 'GET', path: `/containers/${id}/logs`, query };
+    const call: EngineCall = { method: 'GET', path: `/containers/${id}/logs`, query };
     yield* linesOf(
       payloadsOf(await this.#connection.stream(follow ? { ...call, timeoutMs: 0, signal: follow } : call)),
     );
@@ -115,7 +115,7 @@ export class Engine {
 
   /** `image` needs a tag or a digest: without one, the engine would pull every tag. */
   async *pull(image: string, signal: AbortSignal): AsyncGenerator<PullStep> {
-    const call: Call = { method: 'POST', path: '/images/create', query: { fromImage: image }, signal };
+    const call: EngineCall = { method: 'POST', path: '/images/create', query: { fromImage: image }, signal };
     for await (const line of linesOf(await this.#connection.stream(call))) {
       const step = PullStep.parse(JSON.parse(line));
       // The engine has already sent the status 200, so it reports a failure in the body.
@@ -156,7 +156,7 @@ export class Engine {
     return this.#json({ method: 'GET', path: `/containers/${id}/json` });
   }
 
-  async #json(call: Call): Promise<unknown> {
+  async #json(call: EngineCall): Promise<unknown> {
     return JSON.parse((await this.#connection.send(call)).toString());
   }
 }

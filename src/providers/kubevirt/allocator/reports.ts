@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { TenantAccess } from '../../../cloud/load-balancers.ts';
 import type { Notice } from '../../../events/notice.ts';
 import { KubeClient } from '../../../kube/client.ts';
@@ -29,11 +30,13 @@ interface Request {
   addresses: string;
   /** The versions of the Events that came before the mirror's present request or addresses, and so do not speak of them. */
   outdated: Set<string>;
-  /** Set just after an edit, while the allocator has not had time to act on it. */
+  /** Set just after an edit of what the mirror requests, while the allocator has not had time to act on it. */
   isFresh: boolean;
 }
 
 const ALLOCATOR_GRACE_MS = 1_000;
+
+const WAITING: Notice = { reason: 'Pending', message: "The infra's allocator has not yet answered the new request." };
 
 /** Tells a tenant why the infra's allocator has not given its mirror what it asks for. */
 export class AllocatorReports {
@@ -54,13 +57,19 @@ export class AllocatorReports {
     this.#events.peek();
   }
 
-  /** Call it before an edit to a mirror. What the allocator has said so far is then about an earlier request. */
-  noteNewRequest(mirror: Service): void {
-    const request = this.#begin(mirror, this.#eventsOn(mirror));
+  /** The versions of the Warning Events that a mirror has now. */
+  eventVersions(mirror: Service): Set<string> {
+    return versionsOf(this.#eventsOn(mirror));
+  }
+
+  /** Call it after an edit to a mirror. The Events from before the edit are about an earlier request. */
+  noteEdit(before: Service, after: Service, earlierEvents: Set<string>): void {
+    const request = this.#begin(before, earlierEvents);
+    if (isDeepStrictEqual(unmetRequests(before), unmetRequests(after))) return;
     request.isFresh = true;
     void pause(ALLOCATOR_GRACE_MS, this.#signal).then(() => {
       request.isFresh = false;
-      this.#wake(mirror.metadata.name);
+      this.#wake(after.metadata.name);
     });
   }
 
@@ -70,7 +79,11 @@ export class AllocatorReports {
     await this.#events.open().catch(() => {});
     const remembered = service.metadata.annotations?.[INFRA_WARNING_ANNOTATION];
     const request = this.#requestOf(mirror, remembered);
-    const unmet = request.isFresh ? [] : unmetRequests(mirror);
+    const unmet = unmetRequests(mirror);
+    if (request.isFresh && unmet.length > 0) {
+      if (remembered) await this.#tenant.annotate(service, { [INFRA_WARNING_ANNOTATION]: null });
+      return [WAITING];
+    }
     const events = this.#eventsOn(mirror).filter(({ isFailure }) => isFailure);
     const isRefused = ingressOf(mirror).length === 0 || unmet.length > 0;
     const latest = isRefused
@@ -94,17 +107,12 @@ export class AllocatorReports {
     const known = this.#requests.get(mirror.metadata.name);
     const events = this.#eventsOn(mirror);
     // A new leader cannot tell which Events are outdated, so it believes only the one that the last leader was showing.
-    if (!known)
-      return this.#begin(
-        mirror,
-        events.filter(({ text }) => this.#redact(text) !== remembered),
-      );
-    return known.addresses === publishedAddresses(mirror).join() ? known : this.#begin(mirror, events);
+    if (!known) return this.#begin(mirror, versionsOf(events.filter(({ text }) => this.#redact(text) !== remembered)));
+    return known.addresses === publishedAddresses(mirror).join() ? known : this.#begin(mirror, versionsOf(events));
   }
 
-  #begin(mirror: Service, outdated: InfraEvent[]): Request {
-    const versions = new Set(outdated.map(({ metadata }) => metadata.resourceVersion));
-    const request = { addresses: publishedAddresses(mirror).join(), outdated: versions, isFresh: false };
+  #begin(mirror: Service, outdated: Set<string>): Request {
+    const request = { addresses: publishedAddresses(mirror).join(), outdated, isFresh: false };
     this.#requests.set(mirror.metadata.name, request);
     return request;
   }
@@ -129,6 +137,10 @@ export class AllocatorReports {
   #wake(name: string): void {
     if (this.#tenant.services.has(name)) this.#tenant.changed(name);
   }
+}
+
+function versionsOf(events: InfraEvent[]): Set<string> {
+  return new Set(events.map(({ metadata }) => metadata.resourceVersion));
 }
 
 /** A condition is bad when it is False, as Cilium's `IPAMRequestSatisfied`, or True if its name is that of a fault. */

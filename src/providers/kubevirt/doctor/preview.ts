@@ -19,7 +19,7 @@ import type { Infra } from './infra.ts';
 
 /** What the controller would do to one mirror, as lines that start with the Service's name. */
 interface MirrorPreview {
-  isAdopted: boolean;
+  isAdopting: boolean;
   /** The edits after which a client that is served now would not be. */
   harmful: string[];
   harmless: string[];
@@ -73,11 +73,11 @@ export async function previewMirrors(
 function previewOf(observed: Observation, mirror: Service): MirrorPreview {
   const named = (line: string): string => `${keyOf(observed.service.metadata)}: ${line}`;
   const conflict = conflictOf(mirror, observed.scope, observed.tenantID);
-  if (conflict) return { isAdopted: false, harmful: [], harmless: [named(conflict.message)] };
-  const { isAdopting: isAdopted } = readHistory(observed, mirror);
+  if (conflict) return { isAdopting: false, harmful: [], harmless: [named(conflict.message)] };
+  const { isAdopting } = readHistory(observed, mirror);
   if (lacksClass(observed, mirror))
     return {
-      isAdopted,
+      isAdopting,
       harmful: [],
       harmless: [named('it has no address and no class, so it would be made again with one')],
     };
@@ -94,7 +94,7 @@ function previewOf(observed: Observation, mirror: Service): MirrorPreview {
     .flatMap(({ patch }) => Object.entries(patch.metadata?.labels ?? {}))
     .filter(([key]) => !key.startsWith(OUR_PREFIX));
   return {
-    isAdopted,
+    isAdopting,
     harmful: applied.filter((difference) => cutsClientOff(difference, mirror)).map(describe),
     harmless: [
       ...applied.filter((difference) => !cutsClientOff(difference, mirror)).map(describe),
@@ -102,7 +102,7 @@ function previewOf(observed: Observation, mirror: Service): MirrorPreview {
         named(`label ${key} ${shownValue(mirror.metadata.labels?.[key])} -> ${shownValue(value)}`),
       ),
       // These notices are shown only before adoption. Afterwards the Service's condition reports them.
-      ...(isAdopted
+      ...(isAdopting
         ? [...notices, ...reviewMirror(observed.service, observed.scope, mirror)].map(({ message }) => named(message))
         : []),
     ],
@@ -143,7 +143,7 @@ function cutOffClients(previews: MirrorPreview[]): Finding[] {
 }
 
 function otherChanges(previews: MirrorPreview[]): Finding {
-  const adopted = previews.filter(({ isAdopted }) => isAdopted).length;
+  const adopted = previews.filter(({ isAdopting }) => isAdopting).length;
   const check = adopted > 0 ? 'swap from Go' : 'mirrors';
   const lead =
     adopted > 0

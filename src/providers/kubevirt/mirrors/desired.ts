@@ -72,11 +72,17 @@ export function wantedLabels({ service: { metadata }, scope, tenantID }: MirrorI
 }
 
 /** The Service's annotations that policy lets through, and over them the operator's. */
-export function wantedAnnotations({ service, scope, sharingSuffix }: MirrorInput): StringMap {
-  const copied = Object.entries(service.metadata.annotations ?? {})
-    .filter(([key]) => scope.annotationPolicy(key) === 'copied')
-    .map(([key, value]) => [key, value && isSharingAnnotation(key) ? value + sharingSuffix : value]);
+export function askedAnnotations({ metadata }: Service, scope: Scope): StringMap {
+  const copied = Object.entries(metadata.annotations ?? {}).filter(([key]) => scope.annotationPolicy(key) === 'copied');
   return { ...Object.fromEntries(copied), ...scope.config.infraAnnotations };
+}
+
+/** The asked annotations, with the suffix on a sharing key. */
+export function wantedAnnotations({ service, scope, sharingSuffix }: MirrorInput): StringMap {
+  const asked = Object.entries(askedAnnotations(service, scope));
+  return Object.fromEntries(
+    asked.map(([key, value]) => [key, value && isSharingAnnotation(key) ? value + sharingSuffix : value]),
+  );
 }
 
 export function wantedSelector({ scope, route }: MirrorInput): StringMap | undefined {

@@ -22,7 +22,7 @@ import {
   type Observation,
   type ServicePlan,
 } from './service-plan.ts';
-import { appearanceOf, sharingKeyOf, type Peer } from './sharing.ts';
+import { appearanceOf, askedSharingKey, sharingKeyOf, type Peer } from './sharing.ts';
 import { MirrorStore, type EditResult } from './store.ts';
 
 /** Serves each tenant Service by a mirror: an infra Service that sends traffic to the VMs' node ports. */
@@ -52,7 +52,8 @@ export class MirrorProvisioner implements Provisioner {
       // A change that was held back for the sake of a shared address may be possible now.
       const sharing = (one: Service | undefined): unknown => one && [appearanceOf(one), publishedAddresses(one)];
       if (!before || sharingKeyOf(before) === undefined || isDeepStrictEqual(sharing(mirror), sharing(before))) return;
-      for (const peer of this.#cachedPeers(name, before)) if (peer.service) tenant.changed(peer.mirror.metadata.name);
+      for (const peer of this.#cachedPeers(name, sharingKeyOf(before)))
+        if (peer.service) tenant.changed(peer.mirror.metadata.name);
     }, signal);
   }
 
@@ -137,31 +138,34 @@ export class MirrorProvisioner implements Provisioner {
 
   async #edit(found: Service, { edits, applied }: ServicePlan, memory: RepairMemory | undefined): Promise<EditResult> {
     const { name } = found.metadata;
-    if (applied.length > 0) this.#allocator.noteNewRequest(found);
+    const earlierEvents = this.#allocator.eventVersions(found);
     const result = await this.#mirrors.edit(found, edits);
     const made = applied.filter((difference) => result.made.includes(difference));
     this.#repairs.set(name, rememberRepairs(memory, made, found, result.mirror));
-    // An edit that had no effect causes no watch event, and the next reconcile must yield that field.
-    if (made.some((difference) => isUndone(difference, found, result.mirror))) this.#tenant.changed(name);
-    return result;
+    const undone = made.filter((difference) => isUndone(difference, found, result.mirror));
+    if (made.length > undone.length) this.#allocator.noteEdit(found, result.mirror, earlierEvents);
+    // An edit that had no effect causes no watch event. The next reconcile must yield that field, or retry source ranges.
+    if (undone.some(({ closesExposure }) => !closesExposure)) this.#tenant.changed(name);
+    const staysOpen = undone.some(({ closesExposure }) => closesExposure);
+    return staysOpen ? { ...result, refused: [new KnownError(RANGES_STAY_WIDE)] } : result;
   }
 
   async #observe(service: Service, mirror: Service | undefined): Promise<Observation> {
     const name = loadBalancerName(service);
+    const keys = new Set([askedSharingKey(service, this.#scope), mirror && sharingKeyOf(mirror)]);
     return {
       service,
       scope: this.#scope,
       tenantID: this.#tenant.identity(),
       takeover: this.#tenant.takeover,
       facts: await this.#router.facts(service, mirror),
-      peers: [...this.#cachedPeers(name, service), ...(mirror ? this.#cachedPeers(name, mirror) : [])],
+      peers: [...keys].flatMap((key) => this.#cachedPeers(name, key)),
       memory: this.#repairs.get(name),
     };
   }
 
-  /** The other mirrors that have the sharing key of `object`. */
-  #cachedPeers(name: string, object: Service): Peer[] {
-    const key = sharingKeyOf(object);
+  /** The other mirrors that have this sharing key. */
+  #cachedPeers(name: string, key: string | undefined): Peer[] {
     return key === undefined ? [] : this.#peersAmong(this.#mirrors.cache.lookup(key), name);
   }
 
@@ -187,6 +191,12 @@ export class MirrorProvisioner implements Provisioner {
     throw new KnownError(wrongScope("The Service's load balancer", this.#scope.namespace));
   }
 }
+
+const RANGES_STAY_WIDE: Notice = {
+  reason: 'Contested',
+  message:
+    "The infra's admission keeps the load balancer's source ranges wider than the Service asks. Ask the infra's operator why.",
+};
 
 const CLASS_NOT_MAPPED: Notice = {
   reason: 'ClassNotMapped',

@@ -5,7 +5,6 @@ import type { Draft, Service } from '../../../kube/objects.ts';
 import { digestOf } from '../../../lib/digest.ts';
 import { whyNoLoadBalancer } from '../../../plans/service-review.ts';
 import { ingressOf } from '../../../plans/service-status.ts';
-import { isSharingAnnotation } from '../config/annotation-policy.ts';
 import { CLUSTER_NAME_LABEL, type Scope } from '../config/scope.ts';
 import { chooseRoute, currentRecord, type ExistingRoute, type RouteChoice, type RouteInput } from '../routes/choose.ts';
 import type { RouteFacts } from '../routes/facts.ts';
@@ -120,7 +119,9 @@ export function planService(observed: Observation, mirror: Service): ServicePlan
     return { ...plan, affectsSharing: !isDeepStrictEqual(next, appearanceOf(mirror)) };
   const record = currentRecord(routing) ?? choice.record;
   const route = selectsPods(mirror) ? 'selector' : record.route;
-  return planWith({ ...choice, route, record, obstacle: undefined }, sharingSuffixOf(mirror), [
+  // What keeps our slices from serving still counts, unlike the reasons for a route that the mirror does not take.
+  const obstacle = route === 'slices' && choice.record.route === 'slices' ? choice.obstacle : undefined;
+  return planWith({ ...choice, route, record, obstacle }, sharingSuffixOf(mirror), [
     'externalTrafficPolicy',
     'selector',
   ]);
@@ -130,15 +131,12 @@ function routeInput(
   { service, scope, facts, peers, slicesAreRefused = false }: Observation,
   existing: ExistingRoute | undefined,
 ): RouteInput {
-  const isKeyCopied = Object.keys(service.metadata.annotations ?? {}).some(
-    (key) => isSharingAnnotation(key) && scope.annotationPolicy(key) === 'copied',
-  );
   return {
     policy: service.spec?.externalTrafficPolicy ?? 'Cluster',
     config: scope.config.loadBalancer,
     backends: facts.backends,
     grants: facts.grants,
-    sharesWithSelector: isKeyCopied && sharesWithSelector(service, peers),
+    sharesWithSelector: sharesWithSelector(service, peers, scope),
     slicesAreRefused,
     existing,
   };
@@ -156,7 +154,8 @@ function existingRoute(
   }
   // Edits that were made while the Go provider served are no reason to change a route, so an older record is dropped.
   const record = isAdopting ? undefined : managed.route;
-  return { selector, record, isAdopting, hasGoSlices: facts.hasGoSlices, isDrained: facts.isDrained };
+  const hadOurSlices = managed.route?.route === 'slices' && !managed.route.fromGo;
+  return { selector, record, isAdopting, hadOurSlices, hasGoSlices: facts.hasGoSlices, isDrained: facts.isDrained };
 }
 
 /** The fields of the mirror that an allocator compares, as they are once the plan's edits are made. */

@@ -7,6 +7,7 @@ import { isSharingAnnotation } from '../config/annotation-policy.ts';
 import { CLUSTER_NAME_LABEL, type Scope } from '../config/scope.ts';
 import type { Route } from '../routes/choose.ts';
 import { selectsPods } from '../routes/selector.ts';
+import { askedAnnotations } from './desired.ts';
 
 // MetalLB and Cilium let Services share an address when they have the same sharing key and the same back ends. They judge
 // back ends by the traffic policy and, for `Local`, by the selector. When one of two Services stops looking like the other,
@@ -20,18 +21,26 @@ export interface Peer {
 
 const SUFFIX = /~[\w-]{12}$/;
 
-/** The key under which an object asks to share its address, without our suffix. */
-export function sharingKeyOf(object: Service): string | undefined {
-  return fullKeyOf(object)?.replace(SUFFIX, '');
+/** The key under which an infra Service asks to share its address, without our suffix. */
+export function sharingKeyOf(mirror: Service): string | undefined {
+  return fullKeyOf(mirror)?.replace(SUFFIX, '');
+}
+
+/** The sharing key that the tenant or the operator asks for a Service's mirror. */
+export function askedSharingKey(service: Service, scope: Scope): string | undefined {
+  return sharingAnnotationIn(askedAnnotations(service, scope))?.[1].replace(SUFFIX, '');
 }
 
 export function sharingSuffixOf(mirror: Service): string {
   return SUFFIX.exec(fullKeyOf(mirror) ?? '')?.[0] ?? '';
 }
 
-/** Whether the Service could share an address only by being routed as its peers are, with the selector. */
-export function sharesWithSelector(service: Service, peers: Peer[]): boolean {
-  return withSameKey(service, peers).some(({ mirror }) => isLocal(mirror) && selectsPods(mirror));
+/** Whether the Service could share an address only with the selector: because its peers have one, or because Cilium asks for one. */
+export function sharesWithSelector(service: Service, peers: Peer[], scope: Scope): boolean {
+  const [annotation = ''] = sharingAnnotationIn(askedAnnotations(service, scope)) ?? [];
+  // Cilium never lets a `Local` Service without a selector share an address.
+  if (annotation.includes('cilium')) return true;
+  return withKey(askedSharingKey(service, scope), peers).some(({ mirror }) => isLocal(mirror) && selectsPods(mirror));
 }
 
 /**
@@ -48,10 +57,12 @@ export function sharingSuffix(
   if (!isLocal(service) || route === 'selector') return '';
   const pods = podsDigest(service, scope);
   // A key that is in use without a suffix stays so. A Service with the same Pods must then go without one to join it.
-  const hasPlainKey = (one: Service): boolean =>
-    isLocal(one) && !selectsPods(one) && fullKeyOf(one) === sharingKeyOf(service);
-  const alike = withSameKey(service, peers).filter((peer) => peer.service && podsDigest(peer.service, scope) === pods);
-  return (mirror && hasPlainKey(mirror)) || alike.some((peer) => hasPlainKey(peer.mirror)) ? '' : `~${pods}`;
+  const key = askedSharingKey(service, scope);
+  const hasPlainKey = (one: Service): boolean => isLocal(one) && !selectsPods(one) && fullKeyOf(one) === key;
+  const joinsPlainKey = withKey(key, peers).some(
+    (peer) => hasPlainKey(peer.mirror) && peer.service && podsDigest(peer.service, scope) === pods,
+  );
+  return (mirror && hasPlainKey(mirror)) || joinsPlainKey ? '' : `~${pods}`;
 }
 
 /** What an allocator compares, apart from the key that the tenant chose. */
@@ -79,12 +90,15 @@ export function wouldLoseAddress(mirror: Service, next: Appearance, peers: Peer[
   return partners.some((partner) => !isDeepStrictEqual(appearanceOf(partner.mirror), next));
 }
 
-function fullKeyOf({ metadata }: Service): string | undefined {
-  return Object.entries(metadata.annotations ?? {}).find(([key, value]) => value && isSharingAnnotation(key))?.[1];
+function sharingAnnotationIn(annotations: StringMap = {}): [string, string] | undefined {
+  return Object.entries(annotations).find(([key, value]) => value && isSharingAnnotation(key));
 }
 
-function withSameKey(service: Service, peers: Peer[]): Peer[] {
-  const key = sharingKeyOf(service);
+function fullKeyOf({ metadata }: Service): string | undefined {
+  return sharingAnnotationIn(metadata.annotations)?.[1];
+}
+
+function withKey(key: string | undefined, peers: Peer[]): Peer[] {
   return peers.filter(({ mirror }) => key !== undefined && sharingKeyOf(mirror) === key);
 }
 

@@ -54,6 +54,8 @@ export interface ExistingRoute {
   record: RouteRecord | undefined;
   isAdopting: boolean;
   hasGoSlices: boolean;
+  /** Whether we gave it our own slices before the Go provider took the tenant back. */
+  hadOurSlices: boolean;
   /** Whether Kubernetes has emptied its own endpoints for the parked selector. */
   isDrained: boolean;
 }
@@ -63,7 +65,7 @@ export interface RouteInput {
   config: Pick<Config['loadBalancer'], 'selectorless' | 'enableEPSController' | 'endpointCIDRs'>;
   backends: BackendSummary;
   grants: RouteGrants;
-  /** Whether the Service asks to share an address with a `Local` mirror that has a selector. */
+  /** Whether the Service asks to share an address that it can share only with a selector. */
   sharesWithSelector: boolean;
   /** Whether the infra has just refused our slices, although RBAC allows them. */
   slicesAreRefused: boolean;
@@ -102,13 +104,13 @@ export function chooseRoute(input: RouteInput): RouteChoice {
 export function currentRecord(input: RouteInput): RouteRecord | undefined {
   const { existing, config, grants } = input;
   if (!existing || existing.record) return existing?.record;
-  const { selector, isAdopting, hasGoSlices } = existing;
+  const { selector, isAdopting, hasGoSlices, hadOurSlices } = existing;
   if (selector === 'vms' || selector === 'custom') {
     // An earlier release took the selector away under `selectorless`, so the operator has only now turned that on.
     const record = newRecord('selector', input);
     return config.selectorless && !isAdopting && selector === 'vms' ? { ...record, settings: '' } : record;
   }
-  if (selector === 'parked' || !isAdopting) {
+  if (selector === 'parked' || !isAdopting || (hadOurSlices && !hasGoSlices)) {
     const record = newRecord(config.selectorless && !config.enableEPSController ? 'external' : 'slices', input);
     if (!config.selectorless && config.enableEPSController === false) return { ...record, settings: '' };
     return selector === 'parked' && !config.selectorless ? { ...record, staysParked: true } : record;

@@ -17,8 +17,7 @@ const REMEDIES: Record<Obstacle, string> = {
   untrustedAddresses:
     "The guests report addresses that the operator has not vouched for. Add their network's CIDR to loadBalancer.endpointCIDRs.",
   noAddresses: 'The VMs report no address that a slice may hold, so the selector stays until they do.',
-  sharesWithSelector:
-    'The Service shares its address with one that is routed by the selector, so it must be routed alike.',
+  sharesWithSelector: 'The Service asks to share its address, which the allocator allows it only with the selector.',
   customSelector:
     'The load balancer keeps a selector that the infra side gave it. Set loadBalancer.vmSelector to match that.',
   refused: 'The infra refused them.',

@@ -101,7 +101,7 @@ export class Router {
     return { notices, hasEndpoints };
   }
 
-  /** For a mirror that others route to. Our slices, if any are left, are kept current until theirs have a ready endpoint. */
+  /** Deletes our slices of a mirror that has moved to another route. They are kept current until that route has a ready endpoint. */
   async retire(routed: RoutedService): Promise<void> {
     const { mirror } = routed;
     const all = this.#caches.slices.peek().lookup(mirror.metadata.name);
