@@ -86,7 +86,8 @@ test('many large bodies at once stay under the memory cap, and leave room for a 
   const body = Buffer.alloc(6 * MIB, ' ');
   const answers = Array.from({ length: 60 }, () => post(body, { end: false }).catch(() => ({ status: 408 })));
 
-  expect((await Promise.race(answers)).status).toBe(429);
+  // A client that is still sending can see its connection reset before it reads the refusal.
+  await Promise.any(answers.map(async (answer) => expect((await answer).status).toBe(429)));
   await expectHealthy();
   await Promise.all(answers);
 
