@@ -23,8 +23,8 @@ export class Witness {
   phase = '';
   readonly #scenario: Scenario;
   readonly #caches;
-  #baseline: Map<string, Facts> | undefined;
-  #latest = new Map<string, Facts>();
+  /** Absent until the baseline is taken. */
+  #latest: Map<string, Facts> | undefined;
   #lastEventAt = 0;
 
   constructor({ tenant, infra }: Lab, scenario: Scenario, signal: AbortSignal) {
@@ -61,7 +61,7 @@ export class Witness {
   }
 
   takeBaseline(): void {
-    this.#baseline = this.#latest = this.#facts();
+    this.#latest = this.#facts();
   }
 
   /** Resolves when nothing that it watches has been written for a while. */
@@ -84,8 +84,8 @@ export class Witness {
 
   #compare(): void {
     this.#lastEventAt = performance.now();
-    if (!this.#baseline) return;
     const earlier = this.#latest;
+    if (!earlier) return;
     this.#latest = this.#facts();
     for (const [name, facts] of this.#latest) {
       const before = earlier.get(name) ?? {};

@@ -105,10 +105,10 @@ export class AllocatorReports {
 
   #requestOf(mirror: Service, remembered: string | undefined): Request {
     const known = this.#requests.get(mirror.metadata.name);
-    const events = this.#eventsOn(mirror);
+    if (known?.addresses === publishedAddresses(mirror).join()) return known;
     // A new leader cannot tell which Events are outdated, so it believes only the one that the last leader was showing.
-    if (!known) return this.#begin(mirror, versionsOf(events.filter(({ text }) => this.#redact(text) !== remembered)));
-    return known.addresses === publishedAddresses(mirror).join() ? known : this.#begin(mirror, versionsOf(events));
+    const outdated = this.#eventsOn(mirror).filter(({ text }) => known || this.#redact(text) !== remembered);
+    return this.#begin(mirror, versionsOf(outdated));
   }
 
   #begin(mirror: Service, outdated: Set<string>): Request {
